@@ -1,0 +1,1 @@
+"""Built-in studies, scenarios and methods, as Hydra config groups."""

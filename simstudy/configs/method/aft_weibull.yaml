@@ -1,0 +1,2 @@
+description: Linear accelerated failure time model with Weibull times
+_target_: simstudy.methods.aft.Weibull

@@ -1,0 +1,2 @@
+description: Cox proportional hazards model
+_target_: simstudy.methods.cox.Cox

@@ -1,0 +1,57 @@
+"""Proportional-hazards curves: S(t) = exp(-baseline(t) exp(log_risk))."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simstudy.cohort import Floats, Rows
+from simstudy.curves.base import Curves
+
+# RMST is a smooth function of the log risk alone. Cubic Hermite interpolation at this spacing
+# is within 1e-8 horizons of it, at a cost that grows with subjects plus times, not their product.
+_SPACING = 1 / 32
+
+
+@dataclass(frozen=True)
+class HazardCurves(Curves):
+    """`baseline` is the cumulative hazard from each of the increasing `times` onwards."""
+
+    times: Floats
+    baseline: Floats
+    log_risk: Floats
+    last_time: float = np.inf
+
+    @property
+    def risk(self) -> Floats:
+        return np.exp(np.clip(self.log_risk, -300.0, 300.0))
+
+    def take(self, rows: Rows) -> "HazardCurves":
+        return replace(self, log_risk=self.log_risk[rows])
+
+    def survival(self, times: Floats) -> Floats:
+        baseline = np.append(0.0, self.baseline)[np.searchsorted(self.times, times, side="right")]
+        return np.exp(-baseline * self.risk[:, None])
+
+    def quantile(self, probability: float) -> Floats:
+        first = np.searchsorted(self.baseline, -np.log1p(-probability) / self.risk)
+        return np.append(self.times, np.inf)[first]
+
+    def rmst(self, horizon: float) -> Floats:
+        steps = np.searchsorted(self.times, horizon)
+        widths = np.diff(self.times[:steps], prepend=0.0, append=horizon)
+        baseline = np.append(0.0, self.baseline[:steps])
+
+        position = np.clip(self.log_risk, -300.0, 300.0) / _SPACING
+        cell = np.floor(position)
+        knots = np.union1d(cell, cell + 1)
+        area, slope = np.empty((2, len(knots)))
+        for k, knot in enumerate(knots):
+            hazard = baseline * np.exp(knot * _SPACING)
+            survival = np.exp(-hazard)
+            area[k] = survival @ widths
+            slope[k] = -_SPACING * ((survival * hazard) @ widths)
+
+        left, s = np.searchsorted(knots, cell), position - cell
+        rise = area[left + 1] - area[left]
+        bend = (1 - s) * (slope[left] - rise) - s * (slope[left + 1] - rise)
+        return area[left] + s * rise + s * (1 - s) * bend

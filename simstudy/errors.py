@@ -1,0 +1,30 @@
+"""The two errors that are the input's doing, each shown as one line without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A config, an option or a data set that cannot be used as given."""
+
+
+class FitError(ValueError):
+    """A method cannot be fitted to this cohort; the message names the cause."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[object], where: str = "") -> InputError:
+    """The error for a name outside `valid`, with the nearest valid one if any is close."""
+    names = {str(option).lower(): str(option) for option in valid}
+    close = get_close_matches(str(name).lower(), names, n=1)
+    if close:
+        hint = f"did you mean {names[close[0]]!r}?"
+    elif names:
+        listed = list(names.values())
+        hint = "choose from " + ", ".join(listed[:50]) + (", ..." if len(listed) > 50 else "")
+    else:
+        hint = "there are none to choose from"
+    return InputError(f"{where + ': ' if where else ''}unknown {kind} {name!r}; {hint}")
+
+
+def one_line(text: object) -> str:
+    return " ".join(str(text).split())

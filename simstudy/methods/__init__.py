@@ -1,0 +1,1 @@
+"""Survival learners and the estimators built on them."""

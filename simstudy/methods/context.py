@@ -1,0 +1,43 @@
+"""What a method gets besides the cohort: random streams, and work shared with other methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from simstudy.streams import digest, stream
+from simstudy.truth import Truth
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Context:
+    """One method's view of one cohort."""
+
+    #: Identifies the cohort: the seed and, in a study, the scenario and the replication.
+    key: tuple[object, ...]
+    method: str = ""
+    #: The number of bootstrap resamples for a standard error; 0 turns the bootstrap off.
+    bootstrap: int = 200
+    #: Present only for a method that declares itself an oracle.
+    truth: Truth | None = None
+    #: Shared by the methods that see this cohort.
+    memo: dict[str, Any] = field(default_factory=dict)
+
+    def rng(self, *purpose: object) -> np.random.Generator:
+        """This method's own stream for a purpose, named by JSON-like values."""
+        return stream(*self.key, "method", self.method, *purpose)
+
+    def shared(self, what: object, compute: Callable[[np.random.Generator], T]) -> T:
+        """`compute(rng)`, run once per cohort for all methods that ask for `what`.
+
+        `what` is JSON-like and must name all that the result depends on besides the cohort.
+        It alone keys the stream, so the result is the same whichever method asks first.
+        Callers must not modify the result.
+        """
+        name = digest(what)
+        if name not in self.memo:
+            self.memo[name] = compute(stream(*self.key, "shared", what))
+        return self.memo[name]

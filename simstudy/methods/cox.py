@@ -1,0 +1,126 @@
+"""The Cox model, and the partial likelihood that the other hazard models build on."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from simstudy.cohort import Flags, Floats, Sample
+from simstudy.curves import HazardCurves
+from simstudy.methods.base import Learner, Model
+from simstudy.methods.design import Design
+from simstudy.methods.newton import Evaluation, maximise
+
+Ties: TypeAlias = Literal["efron", "breslow"]
+
+
+class RiskSets:
+    """Who is at risk at each event. Arrays given to its methods must be sorted by `order`.
+
+    Subjects run from the latest time to the earliest, so each risk set is a prefix. Among equal
+    times the censored come first: they are still at risk when the events happen.
+    """
+
+    def __init__(self, time: Floats, event: Flags, ties: Ties) -> None:
+        self.order = np.argsort(-time)
+        time = time[self.order]
+        if (time[1:] == time[:-1]).any():
+            self.order = self.order[np.lexsort((self.order, event[self.order], -time))]
+        self.last_time = float(time[0])
+        self.events = np.flatnonzero(event[self.order])
+        at = time[self.events]
+        starts = np.flatnonzero(np.diff(at, prepend=np.inf))
+        sizes = np.diff(starts, append=len(at))
+        self.times = at[starts][::-1]
+        self._starts = starts
+        # For each event: the length of its risk set, and of that set without the tied events.
+        self._without = np.repeat(self.events[starts], sizes)
+        self._with = self._without + np.repeat(sizes, sizes)
+        # Efron takes the share k/d of the d tied events' risk out of the k-th denominator.
+        self._removed = None
+        if ties == "efron" and len(starts) < len(at):
+            self._removed = (self.events - self._without) / (self._with - self._without)
+
+    def _sums(self, values: Floats) -> Floats:
+        """For each event, the sum of `values` (along their last axis) over its risk set."""
+        running = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
+        np.cumsum(values, axis=-1, out=running[..., 1:])
+        sums = running.take(self._with, axis=-1)
+        if self._removed is not None:
+            sums -= self._removed * (sums - running.take(self._without, axis=-1))
+        return sums
+
+    def likelihood(self, columns: Floats, coefficients: Floats) -> Evaluation:
+        """The log partial likelihood of log risks `coefficients @ columns`; columns is (p, n)."""
+        log_risk = coefficients @ columns
+        log_risk -= log_risk.max()
+        risk = np.exp(log_risk)
+        totals = self._sums(risk)
+
+        def derivatives() -> tuple[Floats, Floats]:
+            n = len(risk)
+            shares = np.bincount(self._with, 1 / totals, n + 1)
+            if self._removed is not None:
+                moved = self._removed / totals
+                shares += np.bincount(self._without, moved, n + 1)
+                shares -= np.bincount(self._with, moved, n + 1)
+            expected = risk * np.cumsum(shares[:0:-1])[::-1]
+            residual = -expected
+            residual[self.events] += 1
+            means = self._sums(columns * risk)
+            means /= totals
+            weighted = columns * np.sqrt(np.maximum(expected, 0.0))
+            return columns @ residual, weighted @ weighted.T - means @ means.T
+
+        return float(log_risk[self.events].sum() - np.log(totals).sum()), derivatives
+
+    def baseline(self, log_risk: Floats) -> "Baseline":
+        """The cumulative hazard that goes with these fitted log risks."""
+        top = float(log_risk.max())
+        totals = self._sums(np.exp(np.maximum(log_risk - top, -300.0)))
+        jumps = np.add.reduceat(1 / totals, self._starts)
+        return Baseline(self.times, np.cumsum(jumps[::-1]), top, self.last_time)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The cumulative hazard of a subject whose log risk is `reference`."""
+
+    times: Floats
+    hazard: Floats
+    reference: float
+    last_time: float
+
+    def curves(self, log_risk: Floats) -> HazardCurves:
+        return HazardCurves(self.times, self.hazard, log_risk - self.reference, self.last_time)
+
+
+@dataclass(frozen=True)
+class CoxModel(Model):
+    design: Design
+    #: On the design's standardised columns.
+    coefficients: Floats
+    baseline: Baseline
+    block: int = 1 << 20
+
+    def predict(self, x: Floats) -> HazardCurves:
+        return self.baseline.curves(self.design.combine(x, self.coefficients))
+
+
+@dataclass(frozen=True)
+class Cox(Learner):
+    """S(t|x) = exp(-Λ0(t) exp(x'γ)), with γ at the maximum of the partial likelihood.
+
+    Where that maximum lies at infinity the curves still converge, and their limit is returned.
+    """
+
+    ties: Ties = "efron"
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> CoxModel:
+        design = Design.of(sample.x)
+        sets = RiskSets(sample.time, sample.event, self.ties)
+        columns = np.ascontiguousarray(design(sample.x[sets.order]).T)
+        gamma = maximise(
+            lambda point: sets.likelihood(columns, point), np.zeros(len(columns))
+        ).point
+        return CoxModel(design, gamma, sets.baseline(gamma @ columns))

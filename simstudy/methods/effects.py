@@ -1,0 +1,69 @@
+"""Individual effects: one estimand, compared between a subject's two curves."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from simstudy.cohort import Flags, Floats
+from simstudy.curves import Curves, Posterior
+from simstudy.estimands import Estimand
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The estimand under each arm and, where the method has one, the effect's 95% interval.
+
+    `control_unreached` and `treated_unreached` mark curves that never fall to the quantile.
+    By the tail rule their value is the last time that the arm's data support.
+    """
+
+    control: Floats
+    treated: Floats
+    lower: Floats | None = None
+    upper: Floats | None = None
+    control_unreached: Flags | None = None
+    treated_unreached: Flags | None = None
+
+    @property
+    def effect(self) -> Floats:
+        return self.treated - self.control
+
+    @property
+    def unreached(self) -> Flags:
+        """The subjects whose effect rests on the tail rule in either arm."""
+        if self.control_unreached is None or self.treated_unreached is None:
+            return np.zeros(len(self.control), dtype=bool)
+        return self.control_unreached | self.treated_unreached
+
+
+def contrast(control: Curves, treated: Curves, estimand: Estimand) -> Effects:
+    if isinstance(control, Posterior) and isinstance(treated, Posterior):
+        draws = control.draws(estimand), treated.draws(estimand)
+        means = [arm.mean(axis=1, dtype=np.float64) for arm in draws]
+        with np.errstate(invalid="ignore"):  # an overflow is reported once, from the means
+            return Effects(means[0], means[1], *credible_interval(draws[1] - draws[0]))
+    values = [control.value(estimand), treated.value(estimand)]
+    unreached = [np.isposinf(value) for value in values]
+    return Effects(
+        np.where(unreached[0], control.last_time, values[0]),
+        np.where(unreached[1], treated.last_time, values[1]),
+        control_unreached=unreached[0],
+        treated_unreached=unreached[1],
+    )
+
+
+def credible_interval(draws: Floats) -> tuple[Floats, Floats]:
+    """The 2.5% and 97.5% quantiles of each row of `draws`, which is sorted in place."""
+    draws.sort(axis=1)  # a vectorised sort is several times faster than np.quantile's selection
+    limits = []
+    for probability in (0.025, 0.975):
+        position = probability * (draws.shape[1] - 1)
+        low, high = (draws[:, int(at(position))].astype(np.float64) for at in (np.floor, np.ceil))
+        limits.append(low + (position % 1) * (high - low))
+    return limits[0], limits[1]
+
+
+def join(parts: list[Effects]) -> Effects:
+    """The effects of consecutive blocks of subjects as one."""
+    names = [item.name for item in fields(Effects) if getattr(parts[0], item.name) is not None]
+    return Effects(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})

@@ -1,0 +1,51 @@
+"""Newton's method for the concave likelihoods of the regression models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from simstudy.cohort import Floats
+from simstudy.errors import FitError
+
+#: The objective at a point, and a function for its gradient and negated Hessian there.
+Evaluation: TypeAlias = tuple[float, Callable[[], tuple[Floats, Floats]]]
+
+
+@dataclass(frozen=True)
+class Optimum:
+    point: Floats
+    value: float
+    #: The negated Hessian where the last step began.
+    information: Floats
+    #: The last step. It stays large along a direction in which the maximum lies at infinity.
+    step: Floats
+
+
+def maximise(
+    objective: Callable[[Floats], Evaluation], start: Floats, tolerance: float = 1e-9
+) -> Optimum:
+    """Take halved Newton steps until the predicted relative gain is under `tolerance`."""
+    point = start
+    with np.errstate(all="ignore"):  # a trial point may overflow; it is then rejected
+        value, derivatives = objective(point)
+        for _ in range(100):
+            gradient, information = derivatives()
+            if not np.isfinite(information).all():
+                break
+            # The tiny ridge keeps a direction that the data say nothing about at its start.
+            ridge = 1e-13 * np.abs(information.diagonal()) + 1e-12
+            step = np.linalg.solve(information + np.diag(ridge), gradient)
+            gain = float(gradient @ step) / 2
+            if abs(gain) <= tolerance * (abs(value) + 1):
+                return Optimum(point + step, value + gain, information, step)
+            for _ in range(40):
+                trial, derivatives = objective(point + step)
+                if np.isfinite(trial) and trial >= value:
+                    break
+                step = step / 2
+            else:
+                break
+            point, value = point + step, trial
+    raise FitError("the likelihood has no finite maximum; there are too few events for the model")

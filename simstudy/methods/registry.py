@@ -1,0 +1,135 @@
+"""From a method's name and settings in a config to the object that does the work."""
+
+import dataclasses
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from functools import lru_cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, TypeVar
+
+from simstudy.catalog import Catalog
+from simstudy.errors import InputError, one_line, unknown
+from simstudy.methods.base import Component
+from simstudy.settings import construct
+
+C = TypeVar("C", bound=Component)
+
+
+@lru_cache
+def _entry_points() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group="simstudy.methods")}
+
+
+def names(catalog: Catalog) -> list[str]:
+    return sorted({*catalog.files("method"), *_entry_points()})
+
+
+def definition(catalog: Catalog, name: Any, where: str = "") -> dict[str, Any]:
+    """A method's YAML, or the equivalent for an installed package's entry point."""
+    if isinstance(name, str) and name in catalog.files("method"):
+        return catalog.load("method", name)
+    if isinstance(name, str) and name in _entry_points():
+        point = _entry_points()[name]
+        return {"_target_": f"{point.module}.{point.attr}", "description": f"From {point.module}"}
+    raise unknown("method", name, names(catalog), where)
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` applied at every depth. Naming another `method` starts afresh."""
+    result = dict(base)
+    for key, value in changes.items():
+        old = result.get(key)
+        if isinstance(value, Mapping) and "method" not in value:
+            if isinstance(old, Mapping):
+                value = merged(old, value)
+            elif isinstance(old, str):
+                value = {"method": old, **value}
+        result[key] = value
+    return result
+
+
+def build(catalog: Catalog, spec: Any, kind: type[C], where: str = "") -> C:
+    """Build a `kind` from a name, or from a mapping of `method: name` and settings.
+
+    A setting that is annotated as a Component is built in the same way, and one that is annotated
+    as a plain dataclass from a mapping of its fields.
+    """
+    if isinstance(spec, kind):
+        return spec
+    changes = dict(spec) if isinstance(spec, Mapping) else {"method": spec}
+    if "method" not in changes:
+        raise InputError(f"{where or 'a method'} needs a name, as in {{method: cox}}")
+    name = changes.pop("method")
+    settings = merged(definition(catalog, name, where), changes)
+    where = where or f"method.{name}"
+    settings.pop("description", None)
+    cls = load_class(catalog, settings.pop("_target_", None), where)
+    if not issubclass(cls, kind):
+        raise InputError(f"{where}: {name!r} is not a {kind.__name__}, so it cannot be used here")
+    if inspect.isabstract(cls):
+        missing = ", ".join(sorted(cls.__abstractmethods__))
+        raise InputError(f"{where}: the class {cls.__name__} must define {missing}")
+    for module, extra in cls.extras.items():
+        require(module, extra, where)
+
+    def nested(annotation: type, value: Any, inner: str) -> Any:
+        if issubclass(annotation, Component):
+            return build(catalog, value, annotation, inner)
+        if dataclasses.is_dataclass(annotation) and not isinstance(value, annotation):
+            if not isinstance(value, Mapping):
+                raise InputError(f"{inner} must be a mapping of settings, not {value!r}")
+            return construct(annotation, value, inner, nested)
+        return value
+
+    return construct(cls, settings, where, nested)
+
+
+def require(module: str, extra: str, where: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(
+            f"{where} needs the {extra!r} extra; "
+            f'install it with: pip install ".[{extra}]" (in your clone of simstudy)'
+        )
+
+
+def load_class(catalog: Catalog, target: Any, where: str) -> type:
+    """Import `module.Class`. The module may be installed, or lie in the user's config folder."""
+    if not isinstance(target, str) or "." not in target:
+        raise InputError(f"{where} needs `_target_: module.Class`")
+    module, _, name = target.rpartition(".")
+    if catalog.folder and not module.startswith("simstudy."):
+        folders = [str(catalog.folder), str(catalog.folder / "method")]
+        sys.path += [folder for folder in folders if folder not in sys.path]
+        importlib.invalidate_caches()
+    try:
+        loaded = importlib.import_module(module)
+    except Exception as error:  # a user's module can fail in any way
+        reason = f"{type(error).__name__}: {one_line(error)}"
+        raise InputError(f"{where}: cannot import {module} ({reason})") from error
+    cls = getattr(loaded, name, None)
+    if not inspect.isclass(cls):
+        classes = [key for key, _ in inspect.getmembers(loaded, inspect.isclass)]
+        raise unknown("class", name, classes, where)
+    return cls
+
+
+def describe(value: Any) -> Any:
+    """A method's class and all its settings, defaults included, as JSON-like data."""
+    if isinstance(value, Mapping):
+        return {str(key): describe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if inspect.isclass(value) or inspect.isroutine(value):
+        return f"{value.__module__}.{value.__qualname__}"
+    if dataclasses.is_dataclass(value):
+        settings = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+    elif isinstance(value, Component):
+        settings = {key: item for key, item in vars(value).items() if not key.startswith("_")}
+    else:
+        return repr(value)
+    return {"_target_": describe(type(value)), **describe(settings)}

@@ -1,0 +1,1 @@
+"""Plain functions of estimates and truth."""

@@ -1,0 +1,1 @@
+"""Formulas in, a cohort and its truth out."""

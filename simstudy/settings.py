@@ -1,0 +1,137 @@
+"""Check values from a config against the type annotations of what they configure."""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints
+
+from simstudy.errors import InputError, unknown
+from simstudy.estimands import NAMES, Estimand
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """Bounds on a number, for use in `Annotated`; `open` excludes the bounds themselves."""
+
+    low: float
+    high: float = math.inf
+    open: bool = False
+
+    def __contains__(self, value: float) -> bool:
+        return self.low < value < self.high if self.open else self.low <= value <= self.high
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"above {self.low:,}" if self.open else f"at least {self.low:,}"
+        if self.open:
+            return f"above {self.low:,} and below {self.high:,}"
+        return f"from {self.low:,} to {self.high:,}"
+
+
+Count: TypeAlias = Annotated[int, Range(1, 1_000_000)]
+CountOrZero: TypeAlias = Annotated[int, Range(0, 1_000_000)]
+Positive: TypeAlias = Annotated[float, Range(0, open=True)]
+NonNegative: TypeAlias = Annotated[float, Range(0)]
+Probability: TypeAlias = Annotated[float, Range(0, 1, open=True)]
+
+#: Builds a value of a class that this module does not know: (class, value, where) -> object.
+Builder: TypeAlias = Callable[[type, Any, str], Any]
+
+
+def convert(annotation: Any, value: Any, where: str, builder: Builder | None = None) -> Any:
+    """`value` as the annotated type, or an InputError that names `where`."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if annotation is Any:
+        return value
+    if origin is Annotated:
+        value = convert(parts[0], value, where, builder)
+        for bounds in parts[1:]:
+            if isinstance(bounds, Range) and value not in bounds:
+                raise InputError(f"{where} must be {bounds}, not {value}")
+        return value
+    if origin is Literal:
+        if value not in parts:
+            raise unknown("value", value, parts, where)
+        return value
+    if origin in (Union, UnionType):
+        return _first_match(parts, value, where, builder)
+    if origin in (tuple, list):
+        items = value if isinstance(value, list | tuple) else [value]
+        return origin(convert(parts[0], item, where, builder) for item in items)
+    if (origin or annotation) in (dict, Mapping):
+        return dict(_expect(isinstance(value, Mapping), "a mapping", value, where))
+    if annotation is bool:
+        return _expect(isinstance(value, bool), "true or false", value, where)
+    if annotation is str:
+        return _expect(isinstance(value, str), "text", value, where)
+    if annotation in (int, float):
+        number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e308
+        if annotation is float:
+            return float(_expect(number, "a number", value, where))
+        whole = number and (isinstance(value, Integral) or float(value).is_integer())
+        return int(_expect(whole, "a whole number", value, where))
+    if builder is not None and inspect.isclass(annotation):
+        return builder(annotation, value, where)
+    return value
+
+
+def _first_match(options: tuple[Any, ...], value: Any, where: str, builder: Builder | None) -> Any:
+    if value is None and NoneType in options:
+        return None
+    errors = []
+    for option in options:
+        if option is not NoneType:
+            try:
+                return convert(option, value, where, builder)
+            except InputError as error:
+                errors.append(error)
+    raise errors[-1]
+
+
+def _expect(holds: bool, what: str, value: Any, where: str) -> Any:
+    if not holds:
+        raise InputError(f"{where} must be {what}, not {value!r}")
+    return value
+
+
+def construct(
+    cls: type, values: Mapping[str, Any], where: str, builder: Builder | None = None
+) -> Any:
+    """`cls(**values)`, after checking each value against the constructor's annotations."""
+    parameters = inspect.signature(cls).parameters
+    named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    annotated = cls if dataclasses.is_dataclass(cls) else inspect.getattr_static(cls, "__init__")
+    hints = get_type_hints(annotated, include_extras=True)
+    for name in values:
+        if name not in named and not takes_any:
+            raise unknown("setting", name, named, where)
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in values:
+            raise InputError(f"{where} needs the setting {name!r}")
+    checked = {
+        name: convert(hints.get(name, Any), value, f"{where}.{name}", builder)
+        for name, value in values.items()
+    }
+    try:
+        return cls(**checked)
+    except ValueError as error:  # the class's own check of its settings taken together
+        raise InputError(f"{where}: {error}") from None
+
+
+def estimand_from(name: Any, horizon: Any = None, quantile: Any = None) -> Estimand:
+    """The estimand for the three keys that describe it; a key that it has no use for is ignored."""
+    if name not in NAMES:
+        raise unknown("estimand", name, NAMES)
+    if name == "median":
+        return Estimand("quantile", 0.5)
+    if name == "quantile":
+        if quantile is None:
+            raise InputError("the estimand 'quantile' needs a probability, such as quantile=0.25")
+        return Estimand("quantile", convert(Probability, quantile, "quantile"))
+    if horizon is None:
+        raise InputError(f"the estimand {name!r} needs a time, such as horizon=2")
+    return Estimand(name, convert(Positive, horizon, "horizon"))
