@@ -1,0 +1,1 @@
+"""Regressions for a binary label, such as the propensity score."""
