@@ -1,0 +1,2 @@
+description: Probit BART
+_target_: simstudy.methods.bart.probit.ProbitBart

@@ -1,0 +1,1 @@
+"""Bayesian additive regression trees: one sampler, and the models that run on it."""

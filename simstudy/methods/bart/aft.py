@@ -1,0 +1,101 @@
+"""Accelerated failure time BART: log T = μ + f(x) + error, with f a sum of trees."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from scipy.special import chdtri
+
+from simstudy.cohort import Flags, Floats, Sample
+from simstudy.curves import ShiftPosterior
+from simstudy.curves.mixture import MixtureDraws
+from simstudy.errors import FitError
+from simstudy.methods.aft import Lognormal, log_times
+from simstudy.methods.bart.bins import Bins
+from simstudy.methods.bart.chain import Chain
+from simstudy.methods.bart.latent import Latent
+from simstudy.methods.bart.noise import NU, MixtureNoise, NormalNoise
+from simstudy.methods.bart.trees import FOUR_MOVES, GROW_AND_PRUNE, RESOLUTION, TreeDraws, Trees
+from simstudy.methods.base import Learner, Model
+from simstudy.methods.design import Design
+from simstudy.settings import Range
+
+# The 0.9 quantile of the mixture's prior variance, in units of its scale parameter κ.
+_MIXTURE_VARIANCE_QUANTILE = 6.1423
+
+
+@dataclass(frozen=True)
+class BartModel(Model):
+    location: TreeDraws
+    error: MixtureDraws
+    block: int = 2560
+
+    def predict(self, x: Floats) -> ShiftPosterior:
+        return ShiftPosterior(self.location(x), self.error)
+
+
+def sample_posterior(
+    chain: Chain,
+    rng: np.random.Generator,
+    y: Floats,
+    event: Flags,
+    trees: Trees,
+    noise: NormalNoise,
+    step: float,
+    centre: float,
+) -> BartModel:
+    """Run the chain on log times `y`, under priors that are given in steps of size `step`."""
+    latent = Latent(np.flatnonzero(~event))
+    chain.run(rng, trees.padded((y - centre) / step), trees, noise, latent)
+    return BartModel(trees.draws(step, centre), noise.draws(step))
+
+
+def _spread_log_times(sample: Sample) -> Floats:
+    y = log_times(sample)
+    if np.ptp(y) < 1e-9:
+        raise FitError(f"all {len(y)} times are equal, so their spread cannot be estimated")
+    return y
+
+
+@dataclass(frozen=True)
+class NormalBart(Chain, Learner):
+    """AFT-BART-SP: normal errors, with the priors of the BART package's `abart`.
+
+    σ is drawn given the imputed times, which is its full conditional under censoring.
+    """
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> BartModel:
+        y = _spread_log_times(sample)
+        step = float(np.ptp(y)) / RESOLUTION
+        columns, centred = Design.of(sample.x)(sample.x), y - y.mean()
+        freedom = len(y) - 1 - columns.shape[1]
+        sigma = y.std(ddof=1)
+        if freedom > 0:
+            fitted = columns @ np.linalg.solve(columns.T @ columns, columns.T @ centred)
+            sigma = max(np.linalg.norm(centred - fitted) / np.sqrt(freedom), 1e-3 * sigma)
+        # The prior gives σ a 90% chance of lying below the least-squares estimate.
+        noise = NormalNoise(len(y), sigma / step, (sigma / step) ** 2 * chdtri(NU, 0.9) / NU)
+        bins = Bins.of(sample.x, even=True)
+        trees = Trees(bins, sample.x, self.trees, GROW_AND_PRUNE, self.leaf_sd(RESOLUTION))
+        return sample_posterior(self, rng, y, sample.event, trees, noise, step, y.mean())
+
+
+@dataclass(frozen=True)
+class MixtureBart(Chain, Learner):
+    """AFT-BART-NP: errors from a centred Dirichlet-process mixture, with AFTrees' priors."""
+
+    components: Annotated[int, Range(1, 10_000)] = 200
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> BartModel:
+        y = _spread_log_times(sample)
+        marginal = Lognormal().solve(replace(sample, x=sample.x[:, :0]))
+        try:
+            sigma = max(Lognormal().solve(sample).scale, 1e-3 * marginal.scale)
+        except FitError:  # too few events for a linear model; this only sets the prior's scale
+            sigma = marginal.scale
+        step = float(np.ptp(y + 0.02 * marginal.scale * ~sample.event)) / RESOLUTION
+        kappa = (sigma / step) ** 2 / _MIXTURE_VARIANCE_QUANTILE
+        means = rng.normal(0.0, 1.1 / step, self.components)
+        noise = MixtureNoise(len(y), sigma / step, kappa, means, first_sigma=1 / step)
+        trees = Trees(Bins.of(sample.x), sample.x, self.trees, FOUR_MOVES, self.leaf_sd(RESOLUTION))
+        return sample_posterior(self, rng, y, sample.event, trees, noise, step, marginal.intercept)

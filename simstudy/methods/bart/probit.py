@@ -1,0 +1,50 @@
+"""Probit BART: P(label = 1 | x) = Φ(f(x)), with f a sum of trees."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from simstudy.cohort import Flags, Floats
+from simstudy.curves.mixture import MixtureDraws
+from simstudy.methods.bart.bins import Bins
+from simstudy.methods.bart.chain import Chain
+from simstudy.methods.bart.latent import Latent
+from simstudy.methods.bart.noise import NormalNoise
+from simstudy.methods.bart.trees import GROW_AND_PRUNE, RESOLUTION, TreeDraws, Trees
+from simstudy.methods.base import Classifier, Probabilities
+from simstudy.settings import CountOrZero, Range
+
+_SPAN = 6.0  # f is expected between -3 and 3
+_BLOCK = 2560
+
+
+class _UnitNoise(NormalNoise):
+    def update(self, rng: np.random.Generator, residual: np.ndarray) -> None:
+        """The latent variable's variance is fixed."""
+
+
+@dataclass(frozen=True)
+class ProbitModel(Probabilities):
+    function: TreeDraws
+    error: MixtureDraws
+
+    def predict(self, x: Floats) -> Floats:
+        blocks = (self.function(x[at : at + _BLOCK]) for at in range(0, len(x), _BLOCK))
+        return np.concatenate([self.error.survival(-f).mean(axis=1, dtype=float) for f in blocks])
+
+
+@dataclass(frozen=True)
+class ProbitBart(Chain, Classifier):
+    """The defaults are those of SuperLearner's BART wrapper."""
+
+    trees: Annotated[int, Range(1, 10_000)] = 50
+    burn_in: CountOrZero = 250
+
+    def fit(self, x: Floats, label: Flags, rng: np.random.Generator) -> ProbitModel:
+        step = _SPAN / RESOLUTION
+        trees = Trees(Bins.of(x), x, self.trees, GROW_AND_PRUNE, self.leaf_sd(RESOLUTION))
+        noise = _UnitNoise(len(x), 1 / step, 0.0)
+        latent = Latent(np.arange(len(x)), np.where(label, 1.0, -1.0))
+        self.run(rng, trees.padded(np.zeros(len(x))), trees, noise, latent)
+        return ProbitModel(trees.draws(step), noise.draws(step))

@@ -1,0 +1,468 @@
+"""One Metropolis-within-Gibbs pass over the trees (Chipman, George & McCulloch, 2010).
+
+Residuals and leaf values are fixed-point integers. Integer sums vectorise without reordering
+error, so a residual never drifts and a chain does not depend on the processor's vector width.
+
+A tree is a table with one row per node. The root is row 0, and a node's children are the rows
+LEFT and LEFT + 1. Each subject carries one byte per tree, the row of its leaf, so every pass over
+the subjects is a branch-free masked loop.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from simstudy.cohort import Floats, Ints
+from simstudy.compiled import kernel
+
+# The columns of a tree. LEFT is 0 in a leaf, and DEPTH is 0 in a row that is not in use.
+LEFT, PARENT, DEPTH, VARIABLE, CUT, COUNT, VALUE = range(7)
+#: Rows in a tree, and also the leaf of the subjects that only pad the arrays.
+NODES = 255
+
+# Nothing here allocates, and reference counting would take a third of the time.
+_step = kernel(_nrt=False)
+_inline = kernel(_nrt=False, forceinline=True)
+
+
+class Rules(NamedTuple):
+    """The prior on a tree's shape, and the mix of moves."""
+
+    #: A node at depth d splits with probability base / (1 + d)², if it has a cut left.
+    base: float
+    #: A leaf with fewer subjects is rejected.
+    least: int
+    #: Multiplies the split probability of a node with under five subjects.
+    small: float
+    #: The probabilities of a change and of a swap; the other moves grow or prune.
+    change: float
+    swap: float
+
+
+class State(NamedTuple):
+    bins: Ints  # (variables, subjects) uint8
+    cuts: Ints  # (variables,): how many cuts each has
+    trees: Ints  # (trees + 1, NODES, 7) int32; the last one holds the proposal
+    leaf: Ints  # (trees + 1, subjects) uint8
+    order: Ints  # (3, NODES): scratch lists of nodes
+    sums: Floats  # (2, NODES): residual sums by leaf, in the tree and in the proposal
+
+
+# Passes over the subjects. Sums run in 32 bits, over blocks too short to overflow.
+
+
+@_inline
+def _add_and_sum(residual: Ints, leaf: Ints, node: int, amount: int, block: int) -> int:
+    key, step, total = np.uint8(node), np.int32(amount), 0
+    for start in range(0, len(residual), block):
+        values, leaves = residual[start : start + block], leaf[start : start + block]
+        part = np.int32(0)
+        for i in range(len(values)):
+            mask = np.int32(-np.int32(leaves[i] == key))
+            value = np.int32(values[i] + (step & mask))
+            values[i] = value
+            part = np.int32(part + (value & mask))
+        total += int(part)
+    return total
+
+
+@_inline
+def _sum_and_count(residual: Ints, leaf: Ints, node: int, block: int) -> tuple[int, int]:
+    key, total, count = np.uint8(node), 0, np.int32(0)
+    for start in range(0, len(residual), block):
+        values, leaves = residual[start : start + block], leaf[start : start + block]
+        part = np.int32(0)
+        for i in range(len(values)):
+            mask = np.int32(-np.int32(leaves[i] == key))
+            part = np.int32(part + (values[i] & mask))
+            count = np.int32(count - mask)
+        total += int(part)
+    return total, int(count)
+
+
+@_inline
+def _add(residual: Ints, leaf: Ints, node: int, amount: int) -> None:
+    key, step = np.uint8(node), np.int32(amount)
+    for i in range(len(residual)):
+        residual[i] += step & np.int32(-np.int32(leaf[i] == key))
+
+
+@_inline
+def _copy(source: Ints, target: Ints) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@_inline
+def _relabel(leaf: Ints, node: int, to: int) -> None:
+    key, step = np.uint8(node), np.uint8(to - node)
+    for i in range(len(leaf)):
+        leaf[i] += step & np.uint8(-np.int8(leaf[i] == key))
+
+
+@_inline
+def _split(leaf: Ints, node: int, bins: Ints, cut: int, left: int) -> None:
+    key, limit, step = np.uint8(node), np.uint8(cut), np.uint8(left - node)
+    for i in range(len(leaf)):
+        leaf[i] += np.uint8(step + (bins[i] > limit)) & np.uint8(-np.int8(leaf[i] == key))
+
+
+# The shape of a tree, and its prior.
+
+
+@_inline
+def _walk(tree: Ints, top: int, order: Ints) -> int:
+    """List `top` and the nodes below it, parents first; return how many they are."""
+    order[0], size, at = top, 1, 0
+    while at < size:
+        left = tree[order[at], LEFT]
+        if left:
+            order[size], order[size + 1] = left, left + 1
+            size += 2
+        at += 1
+    return size
+
+
+@_inline
+def _open_cuts(tree: Ints, node: int, variable: int, cuts: Ints) -> tuple[int, int]:
+    """The half-open range of a variable's cuts that the node's ancestors leave."""
+    low, high = 0, int(cuts[variable])
+    while node:
+        parent = tree[node, PARENT]
+        if tree[parent, VARIABLE] == variable:
+            if tree[parent, LEFT] == node:
+                high = min(high, tree[parent, CUT])
+            else:
+                low = max(low, tree[parent, CUT] + 1)
+        node = parent
+    return low, high
+
+
+@_step
+def _open_variables(tree: Ints, node: int, cuts: Ints) -> int:
+    count = len(cuts)
+    # Each variable is used up by one ancestor's split, after which no node below can use it.
+    while node:
+        parent = tree[node, PARENT]
+        low, high = _open_cuts(tree, node, tree[parent, VARIABLE], cuts)
+        count -= high <= low
+        node = parent
+    return count
+
+
+@_inline
+def _can_split(tree: Ints, node: int, cuts: Ints) -> bool:
+    return tree[node, DEPTH] < len(cuts) or _open_variables(tree, node, cuts) > 0
+
+
+@_inline
+def _rule_probability(tree: Ints, node: int, cuts: Ints) -> float:
+    low, high = _open_cuts(tree, node, tree[node, VARIABLE], cuts)
+    if not low <= tree[node, CUT] < high:
+        return 0.0
+    return 1.0 / ((high - low) * _open_variables(tree, node, cuts))
+
+
+@_step
+def _weigh(
+    tree: Ints, order: Ints, size: int, sums: Floats, cuts: Ints, rules: Rules, ratio: float
+) -> tuple[float, float, float]:
+    """Prior times likelihood of the listed nodes, as (p, d, q) in p exp(q / 2σ²) / √d.
+
+    `ratio` is the leaf prior's variance over σ². The three parts keep logarithms out of the loop.
+    """
+    prior, determinant, quadratic = 1.0, 1.0, 0.0
+    for k in range(size):
+        node = order[k]
+        count = tree[node, COUNT]
+        grow = rules.base / (1 + tree[node, DEPTH]) ** 2 * (rules.small if count < 5 else 1.0)
+        if tree[node, LEFT]:
+            prior *= grow * _rule_probability(tree, node, cuts)
+        else:
+            if node and count < rules.least:
+                return 0.0, 1.0, 0.0
+            prior *= 1 - grow if _can_split(tree, node, cuts) else 1.0
+            determinant *= 1 + count * ratio
+            quadratic += sums[node] ** 2 * ratio / (1 + count * ratio)
+    return prior, determinant, quadratic
+
+
+# Moves. Each edits a copy of the tree, and returns the top of what it changed with the ratio of
+# the reverse move's probability to its own. A ratio of zero means that nothing was proposed.
+
+_GROWABLE, _PRUNABLE, _INTERNAL, _SWAPPABLE = range(4)
+
+
+@_step
+def _select(tree: Ints, kind: int, cuts: Ints, order: Ints) -> int:
+    """List the nodes of a kind in `order`; return how many they are."""
+    found = 0
+    for k in range(_walk(tree, 0, order)):
+        node = order[k]
+        left = tree[node, LEFT]
+        if kind == _GROWABLE:
+            fits = left == 0 and _can_split(tree, node, cuts)
+        else:
+            deep = tree[left, LEFT] + tree[left + 1, LEFT] > 0
+            fits = left > 0 and (kind == _INTERNAL or deep == (kind == _SWAPPABLE))
+        order[found] = node
+        found += fits
+    return found
+
+
+@_inline
+def _below(rng: Generator, count: int) -> int:
+    return int(rng.random() * count)
+
+
+@_inline
+def _open_variable(rng: Generator, tree: Ints, node: int, cuts: Ints) -> int:
+    while True:
+        variable = _below(rng, len(cuts))
+        low, high = _open_cuts(tree, node, variable, cuts)
+        if low < high:
+            return variable
+
+
+@_inline
+def _grow_chance(tree: Ints, growable: int) -> float:
+    return 0.0 if growable == 0 else 0.5 if tree[0, LEFT] else 1.0
+
+
+@_step
+def _grow_or_prune(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple[int, float]:
+    growable = _select(tree, _GROWABLE, cuts, order)
+    chance = _grow_chance(tree, growable)
+    if rng.random() < chance:
+        node, left = order[_below(rng, growable)], 1
+        while left < NODES and tree[left, DEPTH]:
+            left += 2
+        if left == NODES:
+            return 0, 0.0
+        variable = _open_variable(rng, tree, node, cuts)
+        low, high = _open_cuts(tree, node, variable, cuts)
+        tree[node, LEFT], tree[node, VARIABLE] = left, variable
+        tree[node, CUT] = low + _below(rng, high - low)
+        for child in range(left, left + 2):
+            tree[child, LEFT], tree[child, PARENT] = 0, node
+            tree[child, DEPTH] = tree[node, DEPTH] + 1
+        forward = chance / growable * _rule_probability(tree, node, cuts)
+        back = 1 - _grow_chance(tree, _select(tree, _GROWABLE, cuts, order))
+        return node, back / _select(tree, _PRUNABLE, cuts, order) / forward
+
+    prunable = _select(tree, _PRUNABLE, cuts, order)
+    if prunable == 0:
+        return 0, 0.0
+    node = order[_below(rng, prunable)]
+    rule, left = _rule_probability(tree, node, cuts), tree[node, LEFT]
+    tree[node, LEFT] = tree[left, DEPTH] = tree[left + 1, DEPTH] = 0
+    growable = _select(tree, _GROWABLE, cuts, order)
+    return node, _grow_chance(tree, growable) / growable * rule * prunable / (1 - chance)
+
+
+@_step
+def _consistent_cuts(tree: Ints, node: int, variable: int, cuts: Ints, order: Ints) -> tuple[int, int]:
+    """The range of cuts for `node` that suit both its ancestors and its descendants."""
+    low, high = _open_cuts(tree, node, variable, cuts)
+    for side in range(2):
+        for k in range(_walk(tree, tree[node, LEFT] + side, order)):
+            if tree[order[k], LEFT] and tree[order[k], VARIABLE] == variable:
+                if side:
+                    high = min(high, tree[order[k], CUT])
+                else:
+                    low = max(low, tree[order[k], CUT] + 1)
+    return low, high
+
+
+@_step
+def _change(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple[int, float]:
+    internal = _select(tree, _INTERNAL, cuts, order)
+    if internal == 0:
+        return 0, 0.0
+    node = order[_below(rng, internal)]
+    variable = _open_variable(rng, tree, node, cuts)
+    low, high = _consistent_cuts(tree, node, variable, cuts, order)
+    if high <= low:
+        return 0, 0.0
+    old_low, old_high = _consistent_cuts(tree, node, tree[node, VARIABLE], cuts, order)
+    tree[node, VARIABLE], tree[node, CUT] = variable, low + _below(rng, high - low)
+    return node, (high - low) / (old_high - old_low)
+
+
+@_step
+def _swap(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple[int, float]:
+    swappable = _select(tree, _SWAPPABLE, cuts, order)
+    if swappable == 0:
+        return 0, 0.0
+    node = order[_below(rng, swappable)]
+    left = tree[node, LEFT]
+    both = tree[left, LEFT] > 0 and tree[left + 1, LEFT] > 0
+    chosen = left + (_below(rng, 2) if both else int(tree[left, LEFT] == 0))
+    variable, cut = tree[chosen, VARIABLE], tree[chosen, CUT]
+    for child in range(left, left + 2):  # a sibling with the same rule is swapped as well
+        if tree[child, LEFT] and tree[child, VARIABLE] == variable and tree[child, CUT] == cut:
+            tree[child, VARIABLE], tree[child, CUT] = tree[node, VARIABLE], tree[node, CUT]
+    tree[node, VARIABLE], tree[node, CUT] = variable, cut
+    return node, 1.0
+
+
+# One tree's update.
+
+
+@_inline
+def _copy_tree(source: Ints, target: Ints, order: Ints) -> None:
+    for k in range(_walk(target, 0, order)):
+        target[order[k], DEPTH] = 0
+    for k in range(_walk(source, 0, order)):
+        for column in range(7):
+            target[order[k], column] = source[order[k], column]
+
+
+@_step
+def _move(
+    rng: Generator, state: State, index: int, residual: Ints, offset: int, block: int,
+    rules: Rules, variance: float, ratio: float,
+) -> None:  # fmt: skip
+    """Propose one move for a tree whose fit is out of the residual, and accept it or not."""
+    tree, trial = state.trees[index], state.trees[-1]
+    leaf, trial_leaf = state.leaf[index], state.leaf[-1]
+    sums, trial_sums = state.sums[0], state.sums[1]
+    old, new, cuts = state.order[1], state.order[2], state.cuts
+
+    _copy_tree(tree, trial, new)
+    u = rng.random()
+    if u < rules.change:
+        top, odds = _change(rng, trial, cuts, new)
+    elif u < rules.change + rules.swap:
+        top, odds = _swap(rng, trial, cuts, new)
+    else:
+        top, odds = _grow_or_prune(rng, trial, cuts, new)
+    if odds == 0:
+        return
+
+    # Gather the subjects below `top`, and send them down the proposed rules.
+    old_size, new_size = _walk(tree, top, old), _walk(trial, top, new)
+    _copy(leaf, trial_leaf)
+    rest, rest_count = 0.0, tree[top, COUNT]
+    for k in range(old_size):
+        if tree[old[k], LEFT] == 0:
+            rest += sums[old[k]]
+            if k:
+                _relabel(trial_leaf, old[k], top)
+    for k in range(new_size - 1):
+        node = new[k]
+        if trial[node, LEFT]:
+            bins = state.bins[trial[node, VARIABLE]]
+            _split(trial_leaf, node, bins, trial[node, CUT], trial[node, LEFT])
+        else:
+            total, count = _sum_and_count(residual, trial_leaf, node, block)
+            trial_sums[node] = total + offset * count
+            trial[node, COUNT] = count
+            rest -= trial_sums[node]
+            rest_count -= count
+    trial_sums[new[new_size - 1]], trial[new[new_size - 1], COUNT] = rest, rest_count
+    for k in range(new_size - 1, 0, -1):
+        left = trial[new[k], LEFT]
+        if left:
+            trial[new[k], COUNT] = trial[left, COUNT] + trial[left + 1, COUNT]
+
+    p_new, d_new, q_new = _weigh(trial, new, new_size, trial_sums, cuts, rules, ratio)
+    if p_new == 0:
+        return
+    p_old, d_old, q_old = _weigh(tree, old, old_size, sums, cuts, rules, ratio)
+    odds *= p_new / p_old * math.sqrt(d_old / d_new)
+    if rng.random() < odds * math.exp((q_new - q_old) / (2 * variance)):
+        for k in range(new_size):
+            sums[new[k]] = trial_sums[new[k]]
+        _copy(trial_leaf, leaf)
+        _copy_tree(trial, tree, old)
+
+
+@_step
+def sweep(
+    rng: Generator, state: State, rules: Rules, residual: Ints, sigma: float, leaf_sd: float
+) -> None:
+    """Give each tree one move and fresh leaf values, and keep `residual` up to date."""
+    subjects = state.trees[0, 0, COUNT]
+    total, largest = 0, 0
+    for i in range(subjects):
+        total += residual[i]
+        largest = max(largest, abs(residual[i]))
+    block = max(1, int(2.0**31 / (2 * largest + 16 * leaf_sd + 2.0**19)) & -64)
+    ratio = (leaf_sd / sigma) ** 2
+    order, sums = state.order[0], state.sums[0]
+    # The true residual is the stored one plus `offset`. One leaf of each tree, its last node, is
+    # handled through the offset and the total, which saves a pass for every tree.
+    offset = 0
+
+    for index in range(len(state.trees) - 1):
+        tree, leaf = state.trees[index], state.leaf[index]
+
+        size = _walk(tree, 0, order)
+        last = order[size - 1]
+        offset += tree[last, VALUE]
+        total += tree[last, VALUE] * tree[last, COUNT]
+        others = 0
+        for k in range(size - 1):
+            node = order[k]
+            if tree[node, LEFT] == 0:
+                step, count = tree[node, VALUE] - tree[last, VALUE], tree[node, COUNT]
+                within = _add_and_sum(residual, leaf, node, step, block) + offset * count
+                sums[node] = within
+                others += within
+                total += tree[node, VALUE] * count
+        sums[last] = total - others
+
+        _move(rng, state, index, residual, offset, block, rules, sigma**2, ratio)
+
+        size = _walk(tree, 0, order)
+        last = order[size - 1]
+        for k in range(size - 1, -1, -1):
+            node = order[k]
+            if tree[node, LEFT] == 0:
+                shrink = 1 / (1 + tree[node, COUNT] * ratio)
+                noise = leaf_sd * math.sqrt(shrink) * rng.standard_normal()
+                tree[node, VALUE] = math.floor(sums[node] * ratio * shrink + noise + 0.5)
+                total -= tree[node, VALUE] * tree[node, COUNT]
+                if node != last:
+                    _add(residual, leaf, node, tree[last, VALUE] - tree[node, VALUE])
+        offset -= tree[last, VALUE]
+
+    for i in range(subjects):
+        residual[i] += offset
+
+
+@_inline
+def _leftmost(tree: Ints, node: int) -> int:
+    while tree[node, LEFT]:
+        node = tree[node, LEFT]
+    return tree[node, VALUE]
+
+
+@_step
+def write_terms(state: State, terms: Ints) -> tuple[int, int]:
+    """Write the sum of trees as a constant plus steps; return it and the number of rows needed.
+
+    Each split adds a step for the subjects of its right child. A step is a run of rows
+    (variable, lowest bin, highest bin, height), of which only the last has a height.
+    """
+    order, constant, used = state.order[0], 0, 0
+    for index in range(len(state.trees) - 1):
+        tree = state.trees[index]
+        constant += _leftmost(tree, 0)
+        for k in range(2, _walk(tree, 0, order), 2):
+            node = order[k]
+            height = _leftmost(tree, node) - _leftmost(tree, node - 1)
+            while node and height:
+                parent = tree[node, PARENT]
+                right, cut = tree[parent, LEFT] != node, tree[parent, CUT]
+                if used < len(terms):
+                    terms[used, 0] = tree[parent, VARIABLE]
+                    terms[used, 1] = cut + 1 if right else 0
+                    terms[used, 2] = 255 if right else cut
+                    terms[used, 3] = 0 if parent else height
+                used += 1
+                node = parent
+    return constant, used
