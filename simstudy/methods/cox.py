@@ -50,6 +50,15 @@ class RiskSets:
             sums -= self._removed * (sums - running.take(self._without, axis=-1))
         return sums
 
+    def _shares(self, values: Floats) -> Floats:
+        """For each subject, the sum of `values` over the events at which they are at risk."""
+        size = len(self.order) + 1
+        shares = np.bincount(self._with, values, size)
+        if self._removed is not None:
+            moved = self._removed * values
+            shares += np.bincount(self._without, moved, size) - np.bincount(self._with, moved, size)
+        return np.cumsum(shares[:0:-1])[::-1]
+
     def likelihood(self, columns: Floats, coefficients: Floats) -> Evaluation:
         """The log partial likelihood of log risks `coefficients @ columns`; columns is (p, n)."""
         log_risk = coefficients @ columns
@@ -58,13 +67,7 @@ class RiskSets:
         totals = self._sums(risk)
 
         def derivatives() -> tuple[Floats, Floats]:
-            n = len(risk)
-            shares = np.bincount(self._with, 1 / totals, n + 1)
-            if self._removed is not None:
-                moved = self._removed / totals
-                shares += np.bincount(self._without, moved, n + 1)
-                shares -= np.bincount(self._with, moved, n + 1)
-            expected = risk * np.cumsum(shares[:0:-1])[::-1]
+            expected = risk * self._shares(1 / totals)
             residual = -expected
             residual[self.events] += 1
             means = self._sums(columns * risk)
@@ -73,6 +76,22 @@ class RiskSets:
             return columns @ residual, weighted @ weighted.T - means @ means.T
 
         return float(log_risk[self.events].sum() - np.log(totals).sum()), derivatives
+
+    def trace_gradient(self, columns: Floats, coefficients: Floats, matrix: Floats) -> Floats:
+        """The gradient of tr(matrix × information) in the coefficients, for a symmetric matrix."""
+        log_risk = coefficients @ columns
+        risk = np.exp(log_risk - log_risk.max())
+        totals = self._sums(risk)
+        turned = matrix @ columns
+        squares = np.einsum("ji,ji->i", columns, turned)
+        means = self._sums(columns * risk) / totals
+        # Each event adds the third central moment of its risk set, contracted with the matrix.
+        level = 2 * np.einsum("je,je->e", means, matrix @ means)
+        level -= self._sums(squares * risk) / totals
+        slope = squares * self._shares(1 / totals) + self._shares(level / totals)
+        for row, mean in zip(turned, means, strict=True):
+            slope -= 2 * row * self._shares(mean / totals)
+        return columns @ (risk * slope)
 
     def baseline(self, log_risk: Floats) -> "Baseline":
         """The cumulative hazard that goes with these fitted log risks."""

@@ -11,6 +11,7 @@ from simstudy.errors import FitError
 
 #: The objective at a point, and a function for its gradient and negated Hessian there.
 Evaluation: TypeAlias = tuple[float, Callable[[], tuple[Floats, Floats]]]
+Objective: TypeAlias = Callable[[Floats], Evaluation]
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,7 @@ class Optimum:
     step: Floats
 
 
-def maximise(
-    objective: Callable[[Floats], Evaluation], start: Floats, tolerance: float = 1e-9
-) -> Optimum:
+def maximise(objective: Objective, start: Floats, tolerance: float = 1e-9) -> Optimum:
     """Take halved Newton steps until the predicted relative gain is under `tolerance`."""
     point = start
     with np.errstate(all="ignore"):  # a trial point may overflow; it is then rejected
@@ -49,3 +48,18 @@ def maximise(
                 break
             point, value = point + step, trial
     raise FitError("the likelihood has no finite maximum; there are too few events for the model")
+
+
+def penalised(objective: Objective, penalty: Floats) -> Objective:
+    """`objective` less ½ Σ penalty_j point_j²."""
+
+    def evaluate(point: Floats) -> Evaluation:
+        value, unpenalised = objective(point)
+
+        def derivatives() -> tuple[Floats, Floats]:
+            gradient, information = unpenalised()
+            return gradient - penalty * point, information + np.diag(penalty)
+
+        return value - float(penalty @ point**2) / 2, derivatives
+
+    return evaluate

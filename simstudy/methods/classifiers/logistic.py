@@ -1,13 +1,18 @@
 """Logistic regression, and the Bernoulli likelihood that the other logistic models build on."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from simstudy.cohort import Flags, Floats
 from simstudy.methods.base import Classifier, Probabilities
 from simstudy.methods.design import Design
-from simstudy.methods.newton import Evaluation, maximise
+from simstudy.methods.newton import Evaluation, maximise, penalised
+
+#: Gives separated labels a finite maximum. It moves any other fit by about 1e-8 / n.
+RIDGE = 1e-8
 
 
 def probability(logit: Floats) -> Floats:
@@ -15,9 +20,11 @@ def probability(logit: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.clip(logit, -30.0, 30.0)))
 
 
-def likelihood(columns: Floats, label: Flags, coefficients: Floats) -> Evaluation:
-    """The Bernoulli log likelihood of logits `coefficients @ columns`; columns is (p, n)."""
-    logit = coefficients @ columns
+def likelihood(
+    columns: Floats, label: Flags, coefficients: Floats, offset: Floats | float = 0.0
+) -> Evaluation:
+    """The Bernoulli log likelihood of logits `offset + coefficients @ columns`; columns is (p, n)."""
+    logit = offset + coefficients @ columns
     size = np.abs(logit)
     odds = np.exp(-size)  # of the less likely label, so it cannot overflow
     total = 1 + odds
@@ -31,17 +38,19 @@ def likelihood(columns: Floats, label: Flags, coefficients: Floats) -> Evaluatio
     return -float(size @ (label != (logit > 0)) + np.log(total).sum()), derivatives
 
 
-def with_intercept(columns: Floats) -> Floats:
-    """(p, n) columns under a row of ones, each one contiguous."""
-    stacked = np.ones((len(columns) + 1, columns.shape[1]))
+def log_odds(cases: ArrayLike, total: ArrayLike) -> Floats:
+    """The log odds of `cases` among `total`, with half added to each side to keep them finite."""
+    return np.log(np.add(cases, 0.5) / (np.subtract(total, cases) + 0.5))
+
+
+def regress(columns: Floats, label: Flags, penalty: Floats | float = 0.0) -> Floats:
+    """An intercept, then the coefficients of the standardised (p, n) `columns`."""
+    stacked = np.ones((len(columns) + 1, len(label)))
     stacked[1:] = columns
-    return stacked
-
-
-def marginal_logit(label: Flags) -> float:
-    """The log odds of the label, with half a case added to each side to keep them finite."""
-    cases = np.count_nonzero(label)
-    return float(np.log((cases + 0.5) / (len(label) - cases + 0.5)))
+    start, ridge = np.zeros(len(stacked)), np.full(len(stacked), RIDGE)
+    start[0] = log_odds(label.sum(), len(label))
+    ridge[1:] += penalty
+    return maximise(penalised(partial(likelihood, stacked, label), ridge), start).point
 
 
 @dataclass(frozen=True)
@@ -58,13 +67,9 @@ class LogisticModel(Probabilities):
 class Logistic(Classifier):
     """logit P(label = 1 | x) = α + x'β, by maximum likelihood.
 
-    Where the covariates separate the labels the maximum lies at infinity. The fitted
-    probabilities still converge, and their limit is returned.
+    Where the covariates separate the labels, the separated rows get probabilities next to 0 or 1.
     """
 
     def fit(self, x: Floats, label: Flags, rng: np.random.Generator) -> LogisticModel:
         design = Design.of(x)
-        columns = with_intercept(design(x).T)
-        start = np.append(marginal_logit(label), np.zeros(len(columns) - 1))
-        optimum = maximise(lambda point: likelihood(columns, label, point), start)
-        return LogisticModel(design, optimum.point)
+        return LogisticModel(design, regress(design(x).T, label))

@@ -1,0 +1,2 @@
+description: AFT-BART-NP with the Super Learner's propensity score as a covariate
+_target_: simstudy.methods.with_propensity.WithPropensity
