@@ -1,0 +1,2 @@
+description: Random survival forest with log-rank splits
+_target_: simstudy.methods.forest.survival.SurvivalForest

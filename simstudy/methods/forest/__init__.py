@@ -1,0 +1,1 @@
+"""Random forests: one body of tree code, and the estimators built on it."""
