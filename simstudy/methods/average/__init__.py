@@ -1,0 +1,1 @@
+"""Estimators of the average effect on RMST or on the survival probability."""
