@@ -61,7 +61,11 @@ class MixtureDraws(ErrorDraws):
 @kernel()
 def _tabulate(weights: Floats, means: Floats, sigma: Floats, tables: _Tables) -> None:
     for d in range(len(sigma)):
-        step, first, size = tables.steps[d], tables.starts[d], tables.starts[d + 1] - tables.starts[d]
+        step, first, size = (
+            tables.steps[d],
+            tables.starts[d],
+            tables.starts[d + 1] - tables.starts[d],
+        )
         dz = step / sigma[d]
         # The density and its slope, per step. On an even grid a Gaussian obeys a recurrence.
         density, slope, decay = np.zeros(size), np.zeros(size), math.exp(-dz * dz)
@@ -85,7 +89,11 @@ def _tabulate(weights: Floats, means: Floats, sigma: Floats, tables: _Tables) ->
             mass = (density[k] + density[k + 1]) / 2 + (slope[k] - slope[k + 1]) / 12
             survival[k, 0], survival[k, 1] = survival[k + 1, 0] + mass, -density[k]
         # g(u) = ∫ exp(w - u) S(w) dw up to u, so g' = S - g. It is integrated as 1 - g.
-        restricted, fade, lost = tables.values[_RESTRICTED, first : first + size], math.exp(-step), 0.0
+        restricted, fade, lost = (
+            tables.values[_RESTRICTED, first : first + size],
+            math.exp(-step),
+            0.0,
+        )
         restricted[0, 0] = 1.0
         for k in range(1, size):
             before, now = 1 - survival[k - 1, 0], 1 - survival[k, 0]

@@ -1,7 +1,7 @@
 """Accelerated failure time BART: log T = μ + f(x) + error, with f a sum of trees."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from scipy.special import chdtri
@@ -85,6 +85,12 @@ class MixtureBart(Chain, Learner):
     """AFT-BART-NP: errors from a centred Dirichlet-process mixture, with AFTrees' priors."""
 
     components: Annotated[int, Range(1, 10_000)] = 200
+    #: A split's prior picks a variable with c cuts in proportion to c ** -cut_penalty. AFTrees'
+    #: grow move is exact for 0 and its change move for 1. Without data, that mix splits on each
+    #: kind of variable as often as this prior does at 0.3.
+    cut_penalty: Annotated[float, Range(0, 2)] = 0.3
+    #: The prior variance of the component means: κ as in the model, or κ² as AFTrees computes it.
+    mean_variance: Literal["kappa", "kappa_squared"] = "kappa"
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> BartModel:
         y = _spread_log_times(sample)
@@ -94,8 +100,12 @@ class MixtureBart(Chain, Learner):
         except FitError:  # too few events for a linear model; this only sets the prior's scale
             sigma = marginal.scale
         step = float(np.ptp(y + 0.02 * marginal.scale * ~sample.event)) / RESOLUTION
-        kappa = (sigma / step) ** 2 / _MIXTURE_VARIANCE_QUANTILE
+        kappa = sigma**2 / _MIXTURE_VARIANCE_QUANTILE
+        spread = kappa if self.mean_variance == "kappa" else kappa**2
         means = rng.normal(0.0, 1.1 / step, self.components)
-        noise = MixtureNoise(len(y), sigma / step, kappa, means, first_sigma=1 / step)
-        trees = Trees(Bins.of(sample.x), sample.x, self.trees, FOUR_MOVES, self.leaf_sd(RESOLUTION))
+        noise = MixtureNoise(
+            len(y), sigma / step, kappa / step**2, spread / step**2, means, 1 / step
+        )
+        bins, leaf_sd = Bins.of(sample.x), self.leaf_sd(RESOLUTION)
+        trees = Trees(bins, sample.x, self.trees, FOUR_MOVES, leaf_sd, self.cut_penalty)
         return sample_posterior(self, rng, y, sample.event, trees, noise, step, marginal.intercept)

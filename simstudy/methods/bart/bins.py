@@ -6,7 +6,7 @@ import numpy as np
 
 from simstudy.cohort import Floats, Ints
 
-_CUTS = 100
+CUTS = 100
 #: Rows are padded to a multiple of this, so that vectorised loops have no scalar tail.
 _LANES = 64
 
@@ -25,10 +25,10 @@ class Bins:
         for j, column in enumerate(x.T):
             values = np.unique(column)
             cuts = values[:-1] + np.diff(values) / 2
-            if even and len(values) >= _CUTS:
-                cuts = np.linspace(values[0], values[-1], _CUTS + 2)[1:-1]
-            elif len(cuts) > _CUTS:
-                cuts = cuts[((np.arange(_CUTS) + 0.5) * len(cuts) / _CUTS).astype(int)]
+            if even and len(values) >= CUTS:
+                cuts = np.linspace(values[0], values[-1], CUTS + 2)[1:-1]
+            elif len(cuts) > CUTS:
+                cuts = cuts[((np.arange(CUTS) + 0.5) * len(cuts) / CUTS).astype(int)]
             if len(cuts):
                 found[j] = cuts
         return cls(tuple(found), tuple(found.values()))

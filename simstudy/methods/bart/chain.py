@@ -8,6 +8,7 @@ import numpy as np
 from simstudy.cohort import Ints
 from simstudy.methods.bart.latent import Latent
 from simstudy.methods.bart.noise import NormalNoise
+from simstudy.methods.bart.source import source_of
 from simstudy.methods.bart.trees import Trees
 from simstudy.settings import CountOrZero, Range
 
@@ -33,10 +34,11 @@ class Chain:
         noise: NormalNoise,
         latent: Latent,
     ) -> None:
+        source = source_of(rng)
         for iteration in range(self.burn_in + self.draws):
-            trees.update(rng, residual, noise.sigma)
-            noise.update(rng, residual)
-            latent.update(rng, residual, noise.sigma)
+            trees.update(source, residual, noise.sigma)
+            noise.update(source, residual)
+            latent.update(source, residual, noise.sigma)
             if iteration >= self.burn_in:
                 trees.keep()
                 noise.keep()

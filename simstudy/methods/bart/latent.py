@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from simstudy.cohort import Floats, Ints
 from simstudy.compiled import kernel
+from simstudy.methods.bart.source import Source
 
 
 class Latent:
@@ -18,9 +19,9 @@ class Latent:
         #: How far each imputed response lies from its bound, in fixed-point steps.
         self.excess = np.zeros(len(rows))
 
-    def update(self, rng: Generator, residual: Ints, sigma: float) -> None:
+    def update(self, source: Source, residual: Ints, sigma: float) -> None:
         if len(self.rows):
-            _impute(rng, residual, self.rows, self.side, self.excess, sigma)
+            _impute(source, residual, self.rows, self.side, self.excess, sigma)
 
 
 @kernel(forceinline=True, _nrt=False)
@@ -40,10 +41,11 @@ def normal_above(rng: Generator, bound: float) -> float:
             return draw
 
 
-@kernel(_nrt=False)
+@kernel()
 def _impute(
-    rng: Generator, residual: Ints, rows: Ints, side: Floats, excess: Floats, sigma: float
+    source: Source, residual: Ints, rows: Ints, side: Floats, excess: Floats, sigma: float
 ) -> None:
+    rng = source[0]
     for k in range(len(rows)):
         bound = side[k] * residual[rows[k]] - excess[k]
         # The cap, a thousand times the response's range, only keeps the integer from wrapping.

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from simstudy.cohort import Floats, Ints
 from simstudy.compiled import kernel
 from simstudy.curves.mixture import MixtureDraws
+from simstudy.methods.bart.source import Source
 
 #: The degrees of freedom of σ²'s scaled inverse chi-squared prior.
 NU = 3
@@ -24,9 +25,8 @@ class NormalNoise:
         self.weights, self.means = np.ones(1), np.zeros(1)
         self._kept: list[tuple[Floats, Floats, float]] = []
 
-    def update(self, rng: Generator, residual: Ints) -> None:
-        squares = NU * self.prior_variance + _sum_of_squares(residual, self.subjects)
-        self.sigma = math.sqrt(squares / rng.chisquare(NU + self.subjects))
+    def update(self, source: Source, residual: Ints) -> None:
+        self.sigma = _draw_sigma(source, residual, self.subjects, self.prior_variance)
 
     def keep(self) -> None:
         self._kept.append((self.weights.copy(), self.means.copy(), self.sigma))
@@ -40,34 +40,40 @@ class MixtureNoise(NormalNoise):
     """Σ π_h N(τ_h, σ²) with Σ π_h τ_h = 0 (Henderson, Louis, Rosner & Varadhan, 2020).
 
     The sticks are Beta(1, M) with M ~ Gamma(2, rate 0.1), and the uncentred τ_h are
-    N(0, `prior_variance`). The residual has each subject's τ taken out.
+    N(0, `mean_variance`). The residual has each subject's τ taken out.
     """
 
     def __init__(
-        self, subjects: int, sigma: float, prior_variance: float, means: Floats, first_sigma: float
+        self,
+        subjects: int,
+        sigma: float,
+        prior_variance: float,
+        mean_variance: float,
+        means: Floats,
+        first_sigma: float,
     ) -> None:
         super().__init__(subjects, sigma, prior_variance)
         self.weights, self.means = np.full(len(means), 1 / len(means)), means
-        self.mass = 10.0
+        self.mean_variance, self.mass = mean_variance, 10.0
         self._first_sigma: float | None = first_sigma
         self._labels = np.zeros(subjects, dtype=np.uint32)
         self._shifts = np.zeros(subjects, dtype=np.int32)
 
-    def update(self, rng: Generator, residual: Ints) -> None:
+    def update(self, source: Source, residual: Ints) -> None:
         sigma, self._first_sigma = self._first_sigma or self.sigma, None
         self.mass = _update_mixture(
-            rng, residual, self._shifts, self._labels, self.weights, self.means,
-            sigma, self.mass, self.prior_variance,
+            source, residual, self._shifts, self._labels, self.weights, self.means,
+            sigma, self.mass, self.mean_variance,
         )  # fmt: skip
-        super().update(rng, residual)
+        super().update(source, residual)
 
 
-@kernel(_nrt=False)
-def _sum_of_squares(residual: Ints, subjects: int) -> float:
-    total = 0.0
+@kernel()
+def _draw_sigma(source: Source, residual: Ints, subjects: int, prior_variance: float) -> float:
+    squares = NU * prior_variance
     for i in range(subjects):
-        total += float(residual[i]) ** 2
-    return total
+        squares += np.float64(residual[i]) ** 2
+    return math.sqrt(squares / (2 * source[0].standard_gamma((NU + subjects) / 2)))
 
 
 @kernel()
@@ -141,9 +147,10 @@ def update_weights(rng: Generator, counts: Floats, weights: Floats, mass: float)
 
 @kernel()
 def _update_mixture(
-    rng: Generator, residual: Ints, shifts: Ints, labels: Ints, weights: Floats, means: Floats,
+    source: Source, residual: Ints, shifts: Ints, labels: Ints, weights: Floats, means: Floats,
     sigma: float, mass: float, variance: float,
 ) -> float:  # fmt: skip
+    rng = source[0]
     for i in range(len(labels)):
         residual[i] += shifts[i]
     update_labels(rng, residual, labels, weights, means, sigma)

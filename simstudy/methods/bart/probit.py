@@ -5,12 +5,13 @@ from typing import Annotated
 
 import numpy as np
 
-from simstudy.cohort import Flags, Floats
+from simstudy.cohort import Flags, Floats, Ints
 from simstudy.curves.mixture import MixtureDraws
 from simstudy.methods.bart.bins import Bins
 from simstudy.methods.bart.chain import Chain
 from simstudy.methods.bart.latent import Latent
 from simstudy.methods.bart.noise import NormalNoise
+from simstudy.methods.bart.source import Source
 from simstudy.methods.bart.trees import GROW_AND_PRUNE, RESOLUTION, TreeDraws, Trees
 from simstudy.methods.base import Classifier, Probabilities
 from simstudy.settings import CountOrZero, Range
@@ -20,7 +21,7 @@ _BLOCK = 2560
 
 
 class _UnitNoise(NormalNoise):
-    def update(self, rng: np.random.Generator, residual: np.ndarray) -> None:
+    def update(self, source: Source, residual: Ints) -> None:
         """The latent variable's variance is fixed."""
 
 

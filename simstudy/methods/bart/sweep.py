@@ -4,21 +4,27 @@ Residuals and leaf values are fixed-point integers. Integer sums vectorise witho
 error, so a residual never drifts and a chain does not depend on the processor's vector width.
 
 A tree is a table with one row per node. The root is row 0, and a node's children are the rows
-LEFT and LEFT + 1. Each subject carries one byte per tree, the row of its leaf, so every pass over
+`left` and `left` + 1. Each subject carries one byte per tree, the row of its leaf, so every pass over
 the subjects is a branch-free masked loop.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
 from simstudy.cohort import Floats, Ints
 from simstudy.compiled import kernel
+from simstudy.methods.bart.source import Source
 
-# The columns of a tree. LEFT is 0 in a leaf, and DEPTH is 0 in a row that is not in use.
-LEFT, PARENT, DEPTH, VARIABLE, CUT, COUNT, VALUE = range(7)
+#: `left` is 0 in a leaf, and `depth` is 0 in a row that is not in use. `count` is in subjects.
+NODE = np.dtype(
+    [(name, "u1") for name in ("left", "parent", "depth", "cut")]
+    + [(name, "i4") for name in ("variable", "count", "value")],
+    align=True,
+)
+Tree: TypeAlias = Any  # an array of NODE, whose fields Numba reads as attributes
 #: Rows in a tree, and also the leaf of the subjects that only pad the arrays.
 NODES = 255
 
@@ -44,7 +50,8 @@ class Rules(NamedTuple):
 class State(NamedTuple):
     bins: Ints  # (variables, subjects) uint8
     cuts: Ints  # (variables,): how many cuts each has
-    trees: Ints  # (trees + 1, NODES, 7) int32; the last one holds the proposal
+    shares: Floats  # (variables,): the prior probability that the root splits on each
+    trees: Tree  # (trees + 1, NODES); the last one holds the proposal
     leaf: Ints  # (trees + 1, subjects) uint8
     order: Ints  # (3, NODES): scratch lists of nodes
     sums: Floats  # (2, NODES): residual sums by leaf, in the tree and in the proposal
@@ -97,27 +104,29 @@ def _copy(source: Ints, target: Ints) -> None:
 
 @_inline
 def _relabel(leaf: Ints, node: int, to: int) -> None:
-    key, step = np.uint8(node), np.uint8(to - node)
+    key, step, zero = np.uint8(node), np.uint8(to - node), np.uint8(0)
     for i in range(len(leaf)):
-        leaf[i] += step & np.uint8(-np.int8(leaf[i] == key))
+        leaf[i] += step if leaf[i] == key else zero
 
 
 @_inline
 def _split(leaf: Ints, node: int, bins: Ints, cut: int, left: int) -> None:
-    key, limit, step = np.uint8(node), np.uint8(cut), np.uint8(left - node)
+    key, limit, zero = np.uint8(node), np.uint8(cut), np.uint8(0)
+    to_left, to_right = np.uint8(left - node), np.uint8(left + 1 - node)
     for i in range(len(leaf)):
-        leaf[i] += np.uint8(step + (bins[i] > limit)) & np.uint8(-np.int8(leaf[i] == key))
+        step = to_right if bins[i] > limit else to_left
+        leaf[i] += step if leaf[i] == key else zero
 
 
 # The shape of a tree, and its prior.
 
 
 @_inline
-def _walk(tree: Ints, top: int, order: Ints) -> int:
+def _walk(tree: Tree, top: int, order: Ints) -> int:
     """List `top` and the nodes below it, parents first; return how many they are."""
     order[0], size, at = top, 1, 0
     while at < size:
-        left = tree[order[at], LEFT]
+        left = tree[order[at]].left
         if left:
             order[size], order[size + 1] = left, left + 1
             size += 2
@@ -126,48 +135,62 @@ def _walk(tree: Ints, top: int, order: Ints) -> int:
 
 
 @_inline
-def _open_cuts(tree: Ints, node: int, variable: int, cuts: Ints) -> tuple[int, int]:
+def _open_cuts(tree: Tree, node: int, variable: int, cuts: Ints) -> tuple[int, int]:
     """The half-open range of a variable's cuts that the node's ancestors leave."""
     low, high = 0, int(cuts[variable])
     while node:
-        parent = tree[node, PARENT]
-        if tree[parent, VARIABLE] == variable:
-            if tree[parent, LEFT] == node:
-                high = min(high, tree[parent, CUT])
+        parent = tree[node].parent
+        if tree[parent].variable == variable:
+            if tree[parent].left == node:
+                high = min(high, tree[parent].cut)
             else:
-                low = max(low, tree[parent, CUT] + 1)
+                low = max(low, tree[parent].cut + 1)
         node = parent
     return low, high
 
 
-@_step
-def _open_variables(tree: Ints, node: int, cuts: Ints) -> int:
+@_inline
+def _open_variables(tree: Tree, node: int, cuts: Ints) -> int:
     count = len(cuts)
-    # Each variable is used up by one ancestor's split, after which no node below can use it.
+    # A variable is used up by one ancestor's split, and no node below that one splits on it.
     while node:
-        parent = tree[node, PARENT]
-        low, high = _open_cuts(tree, node, tree[parent, VARIABLE], cuts)
+        parent = tree[node].parent
+        low, high = _open_cuts(tree, node, tree[parent].variable, cuts)
         count -= high <= low
         node = parent
     return count
 
 
 @_inline
-def _can_split(tree: Ints, node: int, cuts: Ints) -> bool:
-    return tree[node, DEPTH] < len(cuts) or _open_variables(tree, node, cuts) > 0
+def _can_split(tree: Tree, node: int, cuts: Ints) -> bool:
+    return tree[node].depth < len(cuts) or _open_variables(tree, node, cuts) > 0
 
 
 @_inline
-def _rule_probability(tree: Ints, node: int, cuts: Ints) -> float:
-    low, high = _open_cuts(tree, node, tree[node, VARIABLE], cuts)
-    if not low <= tree[node, CUT] < high:
-        return 0.0
+def _rule_proposal(tree: Tree, node: int, cuts: Ints) -> float:
+    """The chance that a grow move picks the node's rule: any open variable, any open cut."""
+    low, high = _open_cuts(tree, node, tree[node].variable, cuts)
     return 1.0 / ((high - low) * _open_variables(tree, node, cuts))
 
 
-@_step
+@_inline
+def _rule_prior(tree: Tree, node: int, cuts: Ints, shares: Floats) -> float:
+    """The variable's share among the open variables, spread evenly over its open cuts."""
+    low, high = _open_cuts(tree, node, tree[node].variable, cuts)
+    if not low <= tree[node].cut < high:
+        return 0.0
+    prior, remaining = shares[tree[node].variable] / (high - low), 1.0
+    while node:
+        variable = tree[tree[node].parent].variable
+        low, high = _open_cuts(tree, node, variable, cuts)
+        remaining -= shares[variable] if high <= low else 0.0
+        node = tree[node].parent
+    return prior / remaining
+
+
+@_inline
 def _weigh(
-    tree: Ints, order: Ints, size: int, sums: Floats, cuts: Ints, rules: Rules, ratio: float
+    tree: Tree, order: Ints, size: int, sums: Floats, state: State, rules: Rules, ratio: float
 ) -> tuple[float, float, float]:
     """Prior times likelihood of the listed nodes, as (p, d, q) in p exp(q / 2σ²) / √d.
 
@@ -176,14 +199,16 @@ def _weigh(
     prior, determinant, quadratic = 1.0, 1.0, 0.0
     for k in range(size):
         node = order[k]
-        count = tree[node, COUNT]
-        grow = rules.base / (1 + tree[node, DEPTH]) ** 2 * (rules.small if count < 5 else 1.0)
-        if tree[node, LEFT]:
-            prior *= grow * _rule_probability(tree, node, cuts)
+        count = tree[node].count
+        grow = rules.base / (1 + tree[node].depth) ** 2 * (rules.small if count < 5 else 1.0)
+        if tree[node].left:
+            prior *= grow * _rule_prior(tree, node, state.cuts, state.shares)
+            if prior == 0:
+                break
         else:
             if node and count < rules.least:
                 return 0.0, 1.0, 0.0
-            prior *= 1 - grow if _can_split(tree, node, cuts) else 1.0
+            prior *= 1 - grow if _can_split(tree, node, state.cuts) else 1.0
             determinant *= 1 + count * ratio
             quadratic += sums[node] ** 2 * ratio / (1 + count * ratio)
     return prior, determinant, quadratic
@@ -195,17 +220,17 @@ def _weigh(
 _GROWABLE, _PRUNABLE, _INTERNAL, _SWAPPABLE = range(4)
 
 
-@_step
-def _select(tree: Ints, kind: int, cuts: Ints, order: Ints) -> int:
+@_inline
+def _select(tree: Tree, kind: int, cuts: Ints, order: Ints) -> int:
     """List the nodes of a kind in `order`; return how many they are."""
     found = 0
     for k in range(_walk(tree, 0, order)):
         node = order[k]
-        left = tree[node, LEFT]
+        left = tree[node].left
         if kind == _GROWABLE:
             fits = left == 0 and _can_split(tree, node, cuts)
         else:
-            deep = tree[left, LEFT] + tree[left + 1, LEFT] > 0
+            deep = (tree[left].left | tree[left + 1].left) > 0
             fits = left > 0 and (kind == _INTERNAL or deep == (kind == _SWAPPABLE))
         order[found] = node
         found += fits
@@ -218,7 +243,7 @@ def _below(rng: Generator, count: int) -> int:
 
 
 @_inline
-def _open_variable(rng: Generator, tree: Ints, node: int, cuts: Ints) -> int:
+def _open_variable(rng: Generator, tree: Tree, node: int, cuts: Ints) -> int:
     while True:
         variable = _below(rng, len(cuts))
         low, high = _open_cuts(tree, node, variable, cuts)
@@ -227,28 +252,28 @@ def _open_variable(rng: Generator, tree: Ints, node: int, cuts: Ints) -> int:
 
 
 @_inline
-def _grow_chance(tree: Ints, growable: int) -> float:
-    return 0.0 if growable == 0 else 0.5 if tree[0, LEFT] else 1.0
+def _grow_chance(tree: Tree, growable: int) -> float:
+    return 0.0 if growable == 0 else 0.5 if tree[0].left else 1.0
 
 
-@_step
-def _grow_or_prune(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple[int, float]:
+@_inline
+def _grow_or_prune(rng: Generator, tree: Tree, cuts: Ints, order: Ints) -> tuple[int, float]:
     growable = _select(tree, _GROWABLE, cuts, order)
     chance = _grow_chance(tree, growable)
     if rng.random() < chance:
         node, left = order[_below(rng, growable)], 1
-        while left < NODES and tree[left, DEPTH]:
+        while left < NODES and tree[left].depth:
             left += 2
         if left == NODES:
             return 0, 0.0
         variable = _open_variable(rng, tree, node, cuts)
         low, high = _open_cuts(tree, node, variable, cuts)
-        tree[node, LEFT], tree[node, VARIABLE] = left, variable
-        tree[node, CUT] = low + _below(rng, high - low)
+        tree[node].left, tree[node].variable = left, variable
+        tree[node].cut = low + _below(rng, high - low)
         for child in range(left, left + 2):
-            tree[child, LEFT], tree[child, PARENT] = 0, node
-            tree[child, DEPTH] = tree[node, DEPTH] + 1
-        forward = chance / growable * _rule_probability(tree, node, cuts)
+            tree[child].left, tree[child].parent = 0, node
+            tree[child].depth = tree[node].depth + 1
+        forward = chance / growable * _rule_proposal(tree, node, cuts)
         back = 1 - _grow_chance(tree, _select(tree, _GROWABLE, cuts, order))
         return node, back / _select(tree, _PRUNABLE, cuts, order) / forward
 
@@ -256,28 +281,30 @@ def _grow_or_prune(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple
     if prunable == 0:
         return 0, 0.0
     node = order[_below(rng, prunable)]
-    rule, left = _rule_probability(tree, node, cuts), tree[node, LEFT]
-    tree[node, LEFT] = tree[left, DEPTH] = tree[left + 1, DEPTH] = 0
+    rule, left = _rule_proposal(tree, node, cuts), tree[node].left
+    tree[node].left = tree[left].depth = tree[left + 1].depth = 0
     growable = _select(tree, _GROWABLE, cuts, order)
     return node, _grow_chance(tree, growable) / growable * rule * prunable / (1 - chance)
 
 
-@_step
-def _consistent_cuts(tree: Ints, node: int, variable: int, cuts: Ints, order: Ints) -> tuple[int, int]:
+@_inline
+def _consistent_cuts(
+    tree: Tree, node: int, variable: int, cuts: Ints, order: Ints
+) -> tuple[int, int]:
     """The range of cuts for `node` that suit both its ancestors and its descendants."""
     low, high = _open_cuts(tree, node, variable, cuts)
     for side in range(2):
-        for k in range(_walk(tree, tree[node, LEFT] + side, order)):
-            if tree[order[k], LEFT] and tree[order[k], VARIABLE] == variable:
+        for k in range(_walk(tree, tree[node].left + side, order)):
+            if tree[order[k]].left and tree[order[k]].variable == variable:
                 if side:
-                    high = min(high, tree[order[k], CUT])
+                    high = min(high, tree[order[k]].cut)
                 else:
-                    low = max(low, tree[order[k], CUT] + 1)
+                    low = max(low, tree[order[k]].cut + 1)
     return low, high
 
 
-@_step
-def _change(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple[int, float]:
+@_inline
+def _change(rng: Generator, tree: Tree, cuts: Ints, order: Ints) -> tuple[int, float]:
     internal = _select(tree, _INTERNAL, cuts, order)
     if internal == 0:
         return 0, 0.0
@@ -286,25 +313,25 @@ def _change(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple[int, f
     low, high = _consistent_cuts(tree, node, variable, cuts, order)
     if high <= low:
         return 0, 0.0
-    old_low, old_high = _consistent_cuts(tree, node, tree[node, VARIABLE], cuts, order)
-    tree[node, VARIABLE], tree[node, CUT] = variable, low + _below(rng, high - low)
+    old_low, old_high = _consistent_cuts(tree, node, tree[node].variable, cuts, order)
+    tree[node].variable, tree[node].cut = variable, low + _below(rng, high - low)
     return node, (high - low) / (old_high - old_low)
 
 
-@_step
-def _swap(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple[int, float]:
+@_inline
+def _swap(rng: Generator, tree: Tree, cuts: Ints, order: Ints) -> tuple[int, float]:
     swappable = _select(tree, _SWAPPABLE, cuts, order)
     if swappable == 0:
         return 0, 0.0
     node = order[_below(rng, swappable)]
-    left = tree[node, LEFT]
-    both = tree[left, LEFT] > 0 and tree[left + 1, LEFT] > 0
-    chosen = left + (_below(rng, 2) if both else int(tree[left, LEFT] == 0))
-    variable, cut = tree[chosen, VARIABLE], tree[chosen, CUT]
+    left = tree[node].left
+    both = tree[left].left > 0 and tree[left + 1].left > 0
+    chosen = left + (_below(rng, 2) if both else int(tree[left].left == 0))
+    variable, cut = tree[chosen].variable, tree[chosen].cut
     for child in range(left, left + 2):  # a sibling with the same rule is swapped as well
-        if tree[child, LEFT] and tree[child, VARIABLE] == variable and tree[child, CUT] == cut:
-            tree[child, VARIABLE], tree[child, CUT] = tree[node, VARIABLE], tree[node, CUT]
-    tree[node, VARIABLE], tree[node, CUT] = variable, cut
+        if tree[child].left and tree[child].variable == variable and tree[child].cut == cut:
+            tree[child].variable, tree[child].cut = tree[node].variable, tree[node].cut
+    tree[node].variable, tree[node].cut = variable, cut
     return node, 1.0
 
 
@@ -312,15 +339,14 @@ def _swap(rng: Generator, tree: Ints, cuts: Ints, order: Ints) -> tuple[int, flo
 
 
 @_inline
-def _copy_tree(source: Ints, target: Ints, order: Ints) -> None:
+def _copy_tree(source: Tree, target: Tree, order: Ints) -> None:
     for k in range(_walk(target, 0, order)):
-        target[order[k], DEPTH] = 0
+        target[order[k]].depth = 0
     for k in range(_walk(source, 0, order)):
-        for column in range(7):
-            target[order[k], column] = source[order[k], column]
+        target[order[k]] = source[order[k]]
 
 
-@_step
+@_inline
 def _move(
     rng: Generator, state: State, index: int, residual: Ints, offset: int, block: int,
     rules: Rules, variance: float, ratio: float,
@@ -345,33 +371,33 @@ def _move(
     # Gather the subjects below `top`, and send them down the proposed rules.
     old_size, new_size = _walk(tree, top, old), _walk(trial, top, new)
     _copy(leaf, trial_leaf)
-    rest, rest_count = 0.0, tree[top, COUNT]
+    rest, rest_count = 0.0, tree[top].count
     for k in range(old_size):
-        if tree[old[k], LEFT] == 0:
+        if tree[old[k]].left == 0:
             rest += sums[old[k]]
             if k:
                 _relabel(trial_leaf, old[k], top)
     for k in range(new_size - 1):
         node = new[k]
-        if trial[node, LEFT]:
-            bins = state.bins[trial[node, VARIABLE]]
-            _split(trial_leaf, node, bins, trial[node, CUT], trial[node, LEFT])
+        if trial[node].left:
+            bins = state.bins[trial[node].variable]
+            _split(trial_leaf, node, bins, trial[node].cut, trial[node].left)
         else:
             total, count = _sum_and_count(residual, trial_leaf, node, block)
             trial_sums[node] = total + offset * count
-            trial[node, COUNT] = count
+            trial[node].count = count
             rest -= trial_sums[node]
             rest_count -= count
-    trial_sums[new[new_size - 1]], trial[new[new_size - 1], COUNT] = rest, rest_count
+    trial_sums[new[new_size - 1]], trial[new[new_size - 1]].count = rest, rest_count
     for k in range(new_size - 1, 0, -1):
-        left = trial[new[k], LEFT]
+        left = trial[new[k]].left
         if left:
-            trial[new[k], COUNT] = trial[left, COUNT] + trial[left + 1, COUNT]
+            trial[new[k]].count = trial[left].count + trial[left + 1].count
 
-    p_new, d_new, q_new = _weigh(trial, new, new_size, trial_sums, cuts, rules, ratio)
+    p_new, d_new, q_new = _weigh(trial, new, new_size, trial_sums, state, rules, ratio)
     if p_new == 0:
         return
-    p_old, d_old, q_old = _weigh(tree, old, old_size, sums, cuts, rules, ratio)
+    p_old, d_old, q_old = _weigh(tree, old, old_size, sums, state, rules, ratio)
     odds *= p_new / p_old * math.sqrt(d_old / d_new)
     if rng.random() < odds * math.exp((q_new - q_old) / (2 * variance)):
         for k in range(new_size):
@@ -381,15 +407,14 @@ def _move(
 
 
 @_step
-def sweep(
+def _sweep(
     rng: Generator, state: State, rules: Rules, residual: Ints, sigma: float, leaf_sd: float
 ) -> None:
-    """Give each tree one move and fresh leaf values, and keep `residual` up to date."""
-    subjects = state.trees[0, 0, COUNT]
-    total, largest = 0, 0
+    subjects = state.trees[0, 0].count
+    total, largest = 0, np.int32(0)
     for i in range(subjects):
         total += residual[i]
-        largest = max(largest, abs(residual[i]))
+        largest = max(largest, np.int32(abs(residual[i])))
     block = max(1, int(2.0**31 / (2 * largest + 16 * leaf_sd + 2.0**19)) & -64)
     ratio = (leaf_sd / sigma) ** 2
     order, sums = state.order[0], state.sums[0]
@@ -402,17 +427,17 @@ def sweep(
 
         size = _walk(tree, 0, order)
         last = order[size - 1]
-        offset += tree[last, VALUE]
-        total += tree[last, VALUE] * tree[last, COUNT]
+        offset += tree[last].value
+        total += tree[last].value * tree[last].count
         others = 0
         for k in range(size - 1):
             node = order[k]
-            if tree[node, LEFT] == 0:
-                step, count = tree[node, VALUE] - tree[last, VALUE], tree[node, COUNT]
+            if tree[node].left == 0:
+                step, count = tree[node].value - tree[last].value, tree[node].count
                 within = _add_and_sum(residual, leaf, node, step, block) + offset * count
                 sums[node] = within
                 others += within
-                total += tree[node, VALUE] * count
+                total += tree[node].value * count
         sums[last] = total - others
 
         _move(rng, state, index, residual, offset, block, rules, sigma**2, ratio)
@@ -421,24 +446,32 @@ def sweep(
         last = order[size - 1]
         for k in range(size - 1, -1, -1):
             node = order[k]
-            if tree[node, LEFT] == 0:
-                shrink = 1 / (1 + tree[node, COUNT] * ratio)
+            if tree[node].left == 0:
+                shrink = 1 / (1 + tree[node].count * ratio)
                 noise = leaf_sd * math.sqrt(shrink) * rng.standard_normal()
-                tree[node, VALUE] = math.floor(sums[node] * ratio * shrink + noise + 0.5)
-                total -= tree[node, VALUE] * tree[node, COUNT]
+                tree[node].value = math.floor(sums[node] * ratio * shrink + noise + 0.5)
+                total -= tree[node].value * tree[node].count
                 if node != last:
-                    _add(residual, leaf, node, tree[last, VALUE] - tree[node, VALUE])
-        offset -= tree[last, VALUE]
+                    _add(residual, leaf, node, tree[last].value - tree[node].value)
+        offset -= tree[last].value
 
     for i in range(subjects):
         residual[i] += offset
 
 
+@kernel()
+def sweep(
+    source: Source, state: State, rules: Rules, residual: Ints, sigma: float, leaf_sd: float
+) -> None:
+    """Give each tree one move and fresh leaf values, and keep `residual` up to date."""
+    _sweep(source[0], state, rules, residual, sigma, leaf_sd)
+
+
 @_inline
-def _leftmost(tree: Ints, node: int) -> int:
-    while tree[node, LEFT]:
-        node = tree[node, LEFT]
-    return tree[node, VALUE]
+def _leftmost(tree: Tree, node: int) -> int:
+    while tree[node].left:
+        node = tree[node].left
+    return tree[node].value
 
 
 @_step
@@ -456,10 +489,10 @@ def write_terms(state: State, terms: Ints) -> tuple[int, int]:
             node = order[k]
             height = _leftmost(tree, node) - _leftmost(tree, node - 1)
             while node and height:
-                parent = tree[node, PARENT]
-                right, cut = tree[parent, LEFT] != node, tree[parent, CUT]
+                parent = tree[node].parent
+                right, cut = tree[parent].left != node, tree[parent].cut
                 if used < len(terms):
-                    terms[used, 0] = tree[parent, VARIABLE]
+                    terms[used, 0] = tree[parent].variable
                     terms[used, 1] = cut + 1 if right else 0
                     terms[used, 2] = 255 if right else cut
                     terms[used, 3] = 0 if parent else height

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstudy.cohort import Floats, Ints
+from simstudy.cohort import Flags, Floats, Ints
 from simstudy.compiled import kernel
-from simstudy.methods.bart.bins import Bins
-from simstudy.methods.bart.sweep import COUNT, NODES, Rules, State, sweep, write_terms
+from simstudy.methods.bart.bins import CUTS, Bins
+from simstudy.methods.bart.source import Source
+from simstudy.methods.bart.sweep import NODE, NODES, Rules, State, sweep, write_terms
 
 #: As the BART package: grow and prune only, and at least five subjects in a leaf.
 GROW_AND_PRUNE = Rules(base=0.95, least=5, small=1.0, change=0.0, swap=0.0)
@@ -19,16 +20,27 @@ RESOLUTION = 2.0**18
 
 
 class Trees:
-    """`count` trees on the rows of `x`, with leaf values in fixed-point steps."""
+    """`count` trees on the rows of `x`, with leaf values in fixed-point steps.
 
-    def __init__(self, bins: Bins, x: Floats, count: int, rules: Rules, leaf_sd: float) -> None:
-        binned = bins(x)
-        trees = np.zeros((count + 1, NODES, 7), dtype=np.int32)
-        trees[:, 0, COUNT] = len(x)
+    A priori, a split picks a variable with c cuts in proportion to c ** -`cut_penalty`.
+    """
+
+    def __init__(
+        self,
+        bins: Bins,
+        x: Floats,
+        count: int,
+        rules: Rules,
+        leaf_sd: float,
+        cut_penalty: float = 0,
+    ) -> None:
+        binned, weights = bins(x), np.power(bins.counts, -float(cut_penalty))
+        trees = np.zeros((count + 1, NODES), dtype=NODE)
+        trees["count"][:, 0] = len(x)
         leaf = np.zeros((count + 1, binned.shape[1]), dtype=np.uint8)
         leaf[:, len(x) :] = NODES
         scratch = np.zeros((3, NODES), dtype=np.int64), np.zeros((2, NODES))
-        self.state = State(binned, bins.counts, trees, leaf, *scratch)
+        self.state = State(binned, bins.counts, weights / weights.sum(), trees, leaf, *scratch)
         self.bins, self.rules, self.leaf_sd = bins, rules, float(leaf_sd)
         self._buffer = np.empty((4 * count, 4), dtype=np.int32)
         self._constants: list[int] = []
@@ -40,8 +52,8 @@ class Trees:
         residual[: len(values)] = np.rint(values)
         return residual
 
-    def update(self, rng: np.random.Generator, residual: Ints, sigma: float) -> None:
-        sweep(rng, self.state, self.rules, residual, sigma, self.leaf_sd)
+    def update(self, source: Source, residual: Ints, sigma: float) -> None:
+        sweep(source, self.state, self.rules, residual, sigma, self.leaf_sd)
 
     def keep(self) -> None:
         """Store the current sum of trees as a draw."""
@@ -77,46 +89,61 @@ class TreeDraws:
 _TILE = 16  # draws per cache line of the result
 
 
+@kernel(_nrt=False)
+def _add_steps(total: Ints, bins: Ints, terms: Ints, inside: Flags, jumps: Ints) -> None:
+    """Add one draw's steps to `total`. Those on a single variable are only noted in `jumps`."""
+    alone = True
+    for row in range(len(terms)):
+        column, height = bins[terms[row, 0]], terms[row, 3]
+        low, high = np.uint8(terms[row, 1]), np.uint8(terms[row, 2])
+        if alone and height:
+            jumps[terms[row, 0], low] += height
+            jumps[terms[row, 0], 0] = max(jumps[terms[row, 0], 0], low)
+        else:
+            for i in range(len(inside)):
+                inside[i] = (inside[i] | alone) & (column[i] >= low) & (column[i] <= high)
+            if height:
+                for i in range(len(inside)):
+                    total[i] += height & np.int32(-np.int32(inside[i]))
+        alone = height != 0
+
+
+@kernel(_nrt=False)
+def _add_jumps(total: Ints, bins: Ints, jumps: Ints) -> None:
+    """Two steps in three come from a root, so those of one variable share one table look-up."""
+    for variable in range(len(bins)):
+        table, column = jumps[variable], bins[variable]
+        highest, table[0] = table[0], 0
+        if highest == 1:  # a binary variable needs no table
+            height, table[1] = table[1], 0
+            for i in range(len(column)):
+                total[i] += height & np.int32(-np.int32(column[i] > np.uint8(0)))
+        elif highest:
+            for b in range(1, len(table)):
+                table[b] += table[b - 1]
+            for i in range(len(column)):
+                total[i] += table[column[i]]
+            for b in range(len(table)):
+                table[b] = 0
+
+
 @kernel()
 def _evaluate(
     bins: Ints, terms: Ints, starts: Ints, constants: Floats, step: float, values: Floats
 ) -> None:
-    variables, padded = bins.shape
-    sums = np.empty((_TILE, padded), dtype=np.int32)
-    inside = np.ones(padded, dtype=np.uint8)
-    # Two steps in three come from a root, and depend on one variable: those share one look-up.
-    jumps = np.zeros((variables, 128), dtype=np.int32)
-    touched = np.zeros(variables, dtype=np.bool_)
+    # The odd row length keeps the tile's rows from competing for the same cache sets.
+    sums = np.zeros((_TILE, bins.shape[1] + 16), dtype=np.int32)
+    inside = np.ones(bins.shape[1], dtype=np.bool_)
+    # By variable and bin. No step starts at bin 0, which holds the highest bin with a step.
+    jumps = np.zeros((len(bins), CUTS + 1), dtype=np.int32)
     for first in range(0, len(constants), _TILE):
-        tile = min(_TILE, len(constants) - first)
-        for d in range(tile):
-            total, alone = sums[d], True
-            total[:] = 0
-            for row in range(starts[first + d], starts[first + d + 1]):
-                variable, height = terms[row, 0], terms[row, 3]
-                low, width = np.uint8(terms[row, 1]), np.uint8(terms[row, 2] - terms[row, 1])
-                column = bins[variable]
-                if alone and height:
-                    jumps[variable, low] += height
-                    touched[variable] = True
-                elif height:
-                    for i in range(padded):
-                        hit = np.uint8(inside[i] & (np.uint8(column[i] - low) <= width))
-                        total[i] += height & np.int32(-np.int32(hit))
-                else:
-                    fresh = np.uint8(alone)
-                    for i in range(padded):
-                        inside[i] = (inside[i] | fresh) & (np.uint8(column[i] - low) <= width)
-                alone = height != 0
-            for variable in range(variables):
-                if touched[variable]:
-                    table, column = jumps[variable], bins[variable]
-                    for b in range(1, len(table)):
-                        table[b] += table[b - 1]
-                    for i in range(padded):
-                        total[i] += table[column[i]]
-                    table[:] = 0
-                    touched[variable] = False
+        tile = constants[first : first + _TILE]
+        sums.fill(0)
+        for d in range(len(tile)):
+            _add_steps(
+                sums[d], bins, terms[starts[first + d] : starts[first + d + 1]], inside, jumps
+            )
+            _add_jumps(sums[d], bins, jumps)
         for i in range(len(values)):
-            for d in range(tile):
-                values[i, first + d] = constants[first + d] + step * sums[d, i]
+            for d in range(len(tile)):
+                values[i, np.uint32(first + d)] = tile[d] + step * sums[d, i]
