@@ -184,7 +184,11 @@ def _logrank(rows: Array, column: Array, terms: Array, cuts: Array, results: Arr
 def _logrank_cut(
     task: Task, work: Scratch, rows: Array, variable: int, events: int, rng: np.random.Generator
 ) -> tuple[float, int]:
-    """The best of up to `task.cuts` random distinct values, the largest excluded."""
+    """The best of up to `task.cuts` random distinct values, the largest excluded.
+
+    Rows censored before the node's first event make cuts tie. The smallest wins, as it does in
+    randomForestSRC; a random winner leaves the tails of the curves visibly higher.
+    """
     column, cuts, results = task.ranks[variable], work.candidates, work.results
     count = _candidates(rows, column, task.levels[variable], task.cuts, cuts, work.seen)
     # One value is drawn in reserve, to stand in for the largest if that is among them.
@@ -200,9 +204,10 @@ def _logrank_cut(
             tried += usable
             enough = (results[2, lane] >= needed) & (events - results[2, lane] >= needed)
             score = (results[0, lane] if enough else _INADMISSIBLE) if usable else _CONSTANT
-            cut = first + lane if score > best else cut
+            value = int(cuts[first + lane])
+            cut = value if (score > best) | ((score == best) & (value < cut)) else cut
             best = max(best, score)
-    return best, int(cuts[cut])
+    return best, cut
 
 
 @_inner
@@ -401,3 +406,36 @@ def grow(
                 members[base + k] = work.lists[0, k]
     starts[n_leaves] = len(roots) * filling
     return n_nodes, n_leaves
+
+
+@kernel()
+def route(
+    roots: Array, nodes: Array, drawn: Array, ranks: Array, own: Array, work: Array, out: Array
+) -> None:
+    """Fill in `out`, (trees, n), but for the trees that drew a subject's `own` row.
+
+    Subjects descend together, by the partition that grew the tree: one at a time, each of their
+    steps would wait on a branch. `work` is (5, n + 1).
+    """
+    subjects, spare, stack = work[0], work[1], work[2:].T
+    for tree in range(len(roots)):
+        count = 0
+        for i in range(len(own)):
+            row = np.uint64(max(own[i], 0))
+            subjects[np.uint64(count)] = i
+            count += (own[i] < 0) | ((drawn[tree, row >> np.uint64(3)] >> (row & 7)) & 1 == 0)
+        _push(stack, np.int64(0), (np.int64(roots[tree]), 0, count))
+        depth = int(count > 0)
+        while depth:
+            depth -= 1
+            node, start, end = np.int32(stack[depth, 0]), stack[depth, 1], stack[depth, 2]
+            rows = subjects[start:end]
+            if node < 0:
+                for k in range(len(rows)):
+                    out[tree, rows[k]] = ~node
+                continue
+            middle = start + _partition(rows, ranks[nodes[node, VARIABLE]], nodes[node, CUT], spare)
+            _push(stack, depth, (np.int64(nodes[node, RIGHT]), middle, np.int64(end)))
+            depth += middle < end
+            _push(stack, depth, (np.int64(nodes[node, LEFT]), np.int64(start), middle))
+            depth += start < middle

@@ -13,9 +13,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 16
+WIDTH = 8
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDEX = ir.IntType(32)
 
@@ -77,6 +78,20 @@ def at_most(_: Any, left: Any, right: Any) -> Any:
         return builder.uitofp(builder.fcmp_ordered("<=", *values), _VECTOR)
 
     return _LANES(_LANES, _LANES), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # read, keep, data
+
+    return types.void(array, types.intp), emit
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

@@ -21,7 +21,7 @@ class SurvivalForestModel(Model):
     #: The distinct event times.
     times: Floats
     last_time: float
-    block: int = 4096
+    block: int = 8192
 
     def predict(self, x: Floats) -> ForestCurves:
         return self.predict_own(x, np.full(len(x), -1))

@@ -9,7 +9,7 @@ from simstudy.cohort import Flags, Floats, Ints
 from simstudy.compiled import kernel
 from simstudy.errors import FitError
 from simstudy.methods.forest import growing
-from simstudy.methods.forest.growing import CUT, LEFT, VARIABLE, Array
+from simstudy.methods.forest.growing import Array
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,9 @@ class Trees:
         own = np.full(len(x), -1) if training is None else np.array(training, dtype=np.int64)
         everywhere = np.bitwise_and.reduce(self.drawn, axis=0)
         own[(everywhere[own >> 3] >> (own & 7)) & 1 == 1] = -1
-        leaves = np.empty((len(self.roots), len(x)), np.int32)
-        waiting = np.empty((len(x), 2), np.uint32)
-        _route(self.roots, self.nodes, self.drawn, ranks, own, waiting, leaves)
+        leaves = np.full((len(self.roots), len(x)), -1, np.int32)
+        work = np.empty((5, len(x) + 1), np.uint32)
+        growing.route(self.roots, self.nodes, self.drawn, ranks, own, work, leaves)
         return leaves
 
 
@@ -159,31 +159,6 @@ def grow(
     )
     trees = Trees(tuple(levels), roots, nodes[:n_nodes], drawn)
     return trees, Leaves(starts[: n_leaves + 1], members[:capacity])
-
-
-@kernel()
-def _route(
-    roots: Array, nodes: Array, drawn: Array, ranks: Array, own: Array, waiting: Array, out: Array
-) -> None:
-    """All subjects descend a tree together, a level at a time, so no step waits on a branch."""
-    for tree in range(len(roots)):
-        root, leaves, count = roots[tree], out[tree], 0
-        for i in range(len(own)):
-            row = max(own[i], 0)
-            used = (own[i] < 0) | ((drawn[tree, row >> 3] >> (row & 7)) & 1 == 0)
-            leaves[i] = ~root if used else -1
-            waiting[np.uint64(count), 0], waiting[np.uint64(count), 1] = i, root
-            count += used & (root >= 0)
-        while count:
-            remaining = 0
-            for k in range(count):
-                subject, node = waiting[k, 0], waiting[k, 1]
-                right = ranks[np.uint32(nodes[node, VARIABLE]), subject] > nodes[node, CUT]
-                child = nodes[node, np.uint64(LEFT + right)]
-                leaves[subject] = ~child
-                waiting[np.uint64(remaining), 0], waiting[np.uint64(remaining), 1] = subject, child
-                remaining += child >= 0
-            count = remaining
 
 
 @kernel()
