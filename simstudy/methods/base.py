@@ -1,7 +1,7 @@
 """The interfaces that methods implement. A method is a frozen dataclass of its settings."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -10,8 +10,12 @@ from simstudy.cohort import ARMS, Cohort, Flags, Floats, Ints, Sample
 from simstudy.curves import Curves
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
+from simstudy.methods.bootstrap import Spread, bootstrap
 from simstudy.methods.context import Context
 from simstudy.methods.effects import Effects, contrast, join
+
+#: The 97.5% point of the standard normal law.
+_Z = 1.959963984540054
 
 
 class Component:
@@ -33,6 +37,24 @@ class Average:
     upper: float = np.nan
     #: Figures to judge the estimate by, such as an effective sample size; each becomes a column.
     diagnostics: dict[str, float] = field(default_factory=dict)
+    #: What the reader must know, such as why a standard error is missing.
+    message: str = ""
+
+    @classmethod
+    def normal(
+        cls, estimate: float, se: float, diagnostics: dict[str, float] | None = None
+    ) -> "Average":
+        """With the interval of a normal estimate."""
+        return cls(estimate, se, estimate - _Z * se, estimate + _Z * se, diagnostics or {})
+
+    @classmethod
+    def resampled(
+        cls, estimate: float, spread: Spread, diagnostics: dict[str, float] | None = None
+    ) -> "Average":
+        """With the standard error of a bootstrap, or with the reason why it gave none."""
+        counts = {"failed_resamples": float(spread.failed)} if spread.resamples else {}
+        average = cls.normal(estimate, spread.se, (diagnostics or {}) | counts)
+        return replace(average, message=spread.message)
 
 
 class Method(Component, ABC):
@@ -59,7 +81,17 @@ class IndividualMethod(Method):
         """The effect of treatment on each subject, in the cohort's order."""
 
     def average(self, cohort: Cohort, estimand: Estimand, context: Context) -> Average:
-        return Average(float(self.effects(cohort, estimand, context).effect.mean()))
+        """The mean effect; its standard error is from posterior draws, or else the bootstrap."""
+
+        def mean(cohort: Cohort, context: Context) -> float:
+            return float(self.effects(cohort, estimand, context).effect.mean())
+
+        effects = self.effects(cohort, estimand, context)
+        estimate = float(effects.effect.mean())
+        tail = {"unreached": float(effects.unreached.mean())} if estimand.horizon is None else {}
+        if (se := effects.posterior_se) is not None:
+            return Average.normal(estimate, se, tail)
+        return Average.resampled(estimate, bootstrap(mean, cohort, context), tail)
 
 
 class Model(ABC):

@@ -23,6 +23,8 @@ class Effects:
     upper: Floats | None = None
     control_unreached: Flags | None = None
     treated_unreached: Flags | None = None
+    #: For each posterior draw, the sum of the subjects' effects and of their squares: (2, draws).
+    draw_sums: Floats | None = None
 
     @property
     def effect(self) -> Floats:
@@ -35,13 +37,28 @@ class Effects:
             return np.zeros(len(self.control), dtype=bool)
         return self.control_unreached | self.treated_unreached
 
+    @property
+    def posterior_se(self) -> float | None:
+        """The posterior standard deviation of the population's average effect, given draws.
+
+        It joins the spread of the cohort's mean over the draws with that of a Bayesian bootstrap
+        of the subjects, which stands for the unknown law of the covariates.
+        """
+        if self.draw_sums is None or self.draw_sums.shape[1] < 2:
+            return None
+        mean, square = self.draw_sums / len(self.control)
+        between_subjects = max(float(np.mean(square - mean**2)), 0.0)
+        return float(np.sqrt(mean.var(ddof=1) + between_subjects / (len(self.control) + 1)))
+
 
 def contrast(control: Curves, treated: Curves, estimand: Estimand) -> Effects:
     if isinstance(control, Posterior) and isinstance(treated, Posterior):
         draws = control.draws(estimand), treated.draws(estimand)
         means = [arm.mean(axis=1, dtype=np.float64) for arm in draws]
         with np.errstate(invalid="ignore"):  # an overflow is reported once, from the means
-            return Effects(means[0], means[1], *credible_interval(draws[1] - draws[0]))
+            effect = draws[1] - draws[0]
+            sums = draw_sums(effect)
+            return Effects(means[0], means[1], *credible_interval(effect), draw_sums=sums)
     values = [control.value(estimand), treated.value(estimand)]
     unreached = [np.isposinf(value) for value in values]
     return Effects(
@@ -50,6 +67,12 @@ def contrast(control: Curves, treated: Curves, estimand: Estimand) -> Effects:
         control_unreached=unreached[0],
         treated_unreached=unreached[1],
     )
+
+
+def draw_sums(draws: Floats) -> Floats:
+    """`Effects.draw_sums` for effects of shape (n, draws)."""
+    squares = np.einsum("id,id->d", draws, draws, dtype=np.float64)
+    return np.array([draws.sum(axis=0, dtype=np.float64), squares])
 
 
 def credible_interval(draws: Floats) -> tuple[Floats, Floats]:
@@ -66,4 +89,8 @@ def credible_interval(draws: Floats) -> tuple[Floats, Floats]:
 def join(parts: list[Effects]) -> Effects:
     """The effects of consecutive blocks of subjects as one."""
     names = [item.name for item in fields(Effects) if getattr(parts[0], item.name) is not None]
-    return Effects(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+    joined = {}
+    for name in names:
+        values = [getattr(part, name) for part in parts]
+        joined[name] = np.sum(values, axis=0) if name == "draw_sums" else np.concatenate(values)
+    return Effects(**joined)

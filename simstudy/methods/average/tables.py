@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 
 from simstudy.cohort import Floats, Ints, Rows
 from simstudy.compiled import kernel
-from simstudy.curves import Curves, GridCurves, HazardCurves
+from simstudy.curves import Curves, GridCurves, HazardCurves, Posterior
 from simstudy.estimands import Estimand
 from simstudy.scenarios.families import Fixed, Moved, Poisson
 
@@ -94,12 +94,15 @@ class Grid:
 
 
 def _jumps(curves: Curves, horizon: float) -> Floats | None:
-    """The increasing times at which step curves can fall; None for other curves."""
+    """The increasing times at which step curves can fall; None for other curves.
+
+    A family of step curves that is not named here lists those times as its `times`.
+    """
     match curves:
-        case CellCurves(distinct=GridCurves(times=times)) | HazardCurves(times=times):
-            return times
-        case GridCurves(linear=False):
-            return curves.times
+        case CellCurves():
+            return curves.distinct.times
+        case GridCurves(linear=True) | Posterior():
+            return None
         case Poisson() if horizon <= 50 * _CELLS:
             return np.arange(np.ceil(horizon))
         case Fixed():
@@ -108,7 +111,7 @@ def _jumps(curves: Curves, horizon: float) -> Floats | None:
             shifts = np.unique(curves.shift)
             if len(shifts) * len(base) <= 50 * _CELLS:
                 return np.unique(shifts[:, None] + curves.stretch * base)
-    return None
+    return getattr(curves, "times", None)
 
 
 def just_before(times: Floats) -> Floats:
@@ -120,7 +123,9 @@ def blocks(n: int, *tables: tuple[Curves, int]) -> Iterator[Ints]:
     block = np.zeros(n, dtype=np.intp)
     for curves, times in tables if n else ():
         if isinstance(curves, HazardCurves):
-            group, times = _panels(curves, _PANEL)[0], times * len(_NODES)
+            log_risk = curves.log_risk
+            group = ((log_risk - log_risk.min()) / _PANEL).clip(max=600).astype(np.intp)
+            times *= len(_NODES)
         else:
             group = curves.cell if isinstance(curves, CellCurves) else np.arange(n)
         part = group // max(1, _BLOCK_VALUES // times)
@@ -168,8 +173,8 @@ def _basis(curves: Curves, n: int) -> tuple[Curves, Ints, Floats]:
 
 
 def _survival(curves: Curves, times: Floats) -> Floats:
-    """`curves.survival` at times common to all, as a fresh array of doubles."""
-    return np.array(curves.survival(times), dtype=np.float64, order="C", copy=None)
+    """`curves.survival` at times common to all, as contiguous doubles."""
+    return np.ascontiguousarray(curves.survival(times), dtype=np.float64)
 
 
 def means(curves: Curves, n: int, estimand: Estimand) -> Floats:

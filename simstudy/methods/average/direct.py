@@ -1,0 +1,118 @@
+"""Estimators that average a transformed outcome, or the outcome model's predictions."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from simstudy.cohort import ARMS, Floats
+from simstudy.errors import FitError
+from simstudy.methods.average.estimator import Estimator, WithCensoring, WithOutcome, WithTreatment
+from simstudy.methods.average.fits import Fits
+from simstudy.methods.average.nuisances import Treatment
+
+
+def _difference(fits: Fits, values: Floats, weight: Floats, normalised: bool) -> float:
+    """Treated less control of the weighted sums, over the arm's total weight or else over n."""
+    means = []
+    for name, rows in zip(ARMS, fits.arms, strict=True):
+        if not weight[rows].any():
+            raise FitError(f"every subject of the {name} arm is censored")
+        total = weight[rows].sum() if normalised else len(values)
+        means.append(weight[rows] @ values[rows] / total)
+    return means[1] - means[0]
+
+
+@dataclass(frozen=True)
+class Naive(Estimator):
+    """Discards the censored. It is biased under any censoring, and serves as a warning."""
+
+    def estimate(self, fits: Fits) -> float:
+        return _difference(fits, fits.restricted.value, 1.0 * fits.cohort.event, normalised=True)
+
+    def variance(self, fits: Fits) -> float:
+        kept = [fits.restricted.value[rows[fits.cohort.event[rows]]] for rows in fits.arms]
+        if min(map(len, kept)) < 2:
+            raise FitError("an arm has only one event, which gives no standard error")
+        return sum(float(y.var(ddof=1)) / len(y) for y in kept)
+
+
+@dataclass(frozen=True)
+class Ipcw(WithCensoring):
+    """Weighs each known outcome by 1 / G(U). Needs a trial and a right censoring model."""
+
+    #: Whether each arm's weights are scaled to sum to one.
+    normalised: bool = True
+
+    def estimate(self, fits: Fits) -> float:
+        weight = fits.weights(self.model(Treatment)) * fits.censoring_weights(self.censoring)
+        _, known, value = fits.restricted
+        return _difference(fits, value, known * weight, self.normalised)
+
+
+@dataclass(frozen=True)
+class IptwIpcw(Ipcw, WithTreatment):
+    """Weighs each known outcome by w / G(U). Needs right treatment and censoring models."""
+
+
+@dataclass(frozen=True)
+class BuckleyJames(WithOutcome):
+    """Imputes E[y | T > U] for the censored. Needs a trial and a right outcome model."""
+
+    def estimate(self, fits: Fits) -> float:
+        return _difference(fits, fits.buckley_james(self.outcome), fits.weights(None), True)
+
+
+@dataclass(frozen=True)
+class IptwBuckleyJames(WithOutcome, WithTreatment):
+    """Weighs the imputed outcomes by w. Needs right treatment and outcome models."""
+
+    #: Whether each arm's weights are scaled to sum to one.
+    normalised: bool = False
+
+    def estimate(self, fits: Fits) -> float:
+        imputed = fits.buckley_james(self.outcome)
+        return _difference(fits, imputed, fits.weights(self.treatment), self.normalised)
+
+
+@dataclass(frozen=True)
+class Aipcw(WithOutcome, WithCensoring):
+    """The arms' means of Y_DR. Needs a trial, and a right outcome or censoring model."""
+
+    def estimate(self, fits: Fits) -> float:
+        transformed = fits.doubly_robust(self.outcome, self.censoring)
+        return _difference(fits, transformed, fits.weights(None), True)
+
+
+@dataclass(frozen=True)
+class GFormula(WithOutcome):
+    """The mean over all subjects of mu(x, 1) - mu(x, 0). Needs a right outcome model."""
+
+    def estimate(self, fits: Fits) -> float:
+        control, treated = fits.means(self.outcome)
+        return float(np.mean(treated - control))
+
+
+@dataclass(frozen=True)
+class AiptwAipcw(WithOutcome, WithCensoring, WithTreatment):
+    """The mean of mu(x, 1) - mu(x, 0) ± w (Y_DR - mu(x, own arm)), with + for the treated.
+
+    Needs a right outcome model, or else right treatment and censoring models both.
+    """
+
+    #: The influence function's variance assumes that all three models are right.
+    se: Literal["influence", "bootstrap"] = "influence"
+
+    def scores(self, fits: Fits) -> Floats:
+        control, treated = fits.means(self.outcome)
+        y = fits.doubly_robust(self.outcome, self.censoring)
+        residual = np.where(fits.cohort.treatment, y - treated, control - y)
+        return treated - control + fits.weights(self.treatment) * residual
+
+    def estimate(self, fits: Fits) -> float:
+        return float(self.scores(fits).mean())
+
+    def variance(self, fits: Fits) -> float | None:
+        if self.se == "bootstrap":
+            return None
+        return float(self.scores(fits).var(ddof=1)) / len(fits.cohort)

@@ -1,0 +1,60 @@
+"""Estimators that compare two weighted Kaplan-Meier curves."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simstudy.methods.average.estimator import Estimator, WithCensoring, WithTreatment
+from simstudy.methods.average.fits import Fits
+from simstudy.methods.average.nuisances import Censoring, Treatment
+from simstudy.methods.average.product_limit import LifeTable, at_risk_uncensored
+
+
+@dataclass(frozen=True)
+class ProductLimit(Estimator):
+    """At time t a subject weighs w / G(t), with either factor 1 where its model is absent."""
+
+    def life_tables(self, fits: Fits) -> list[LifeTable]:
+        time, censoring = fits.cohort.time, self.model(Censoring)
+        event = fits.cohort.event & (time <= fits.estimand.at)
+        weight = fits.weights(t) if (t := self.model(Treatment)) else np.ones(len(time))
+        at_exit = weight * fits.censoring_weights(censoring)
+        tables = []
+        for arm, members in enumerate(fits.arms):
+            table = LifeTable.of(time[members], event[members], at_exit[members])
+            if censoring:
+                at_risk = np.zeros_like(table.at_risk)
+                for rows, (curves,) in fits.blocks(arm, members, censoring):
+                    at_risk += at_risk_uncensored(
+                        table.times, time[rows], weight[rows], curves, censoring.floor
+                    )
+                table = replace(table, at_risk=at_risk)
+            tables.append(table)
+        return tables
+
+    def estimate(self, fits: Fits) -> float:
+        control, treated = (t.curves().value(fits.estimand)[0] for t in self.life_tables(fits))
+        return treated - control
+
+
+@dataclass(frozen=True)
+class KaplanMeier(ProductLimit):
+    """Needs a randomised treatment and independent censoring. The variance is Greenwood's."""
+
+    def variance(self, fits: Fits) -> float:
+        return sum(table.greenwood(fits.estimand) for table in self.life_tables(fits))
+
+
+@dataclass(frozen=True)
+class IpcwKaplanMeier(ProductLimit, WithCensoring):
+    """Needs a randomised treatment and a right censoring model."""
+
+
+@dataclass(frozen=True)
+class IptwKaplanMeier(ProductLimit, WithTreatment):
+    """Needs a right treatment model and independent censoring."""
+
+
+@dataclass(frozen=True)
+class IptwIpcwKaplanMeier(ProductLimit, WithCensoring, WithTreatment):
+    """Needs right treatment and censoring models."""
