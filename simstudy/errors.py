@@ -1,4 +1,4 @@
-"""The two errors that are the input's doing, each shown as one line without a traceback."""
+"""The errors that are no bug, each shown as one line without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,14 @@ class InputError(ValueError):
 
 class FitError(ValueError):
     """A method cannot be fitted to this cohort; the message names the cause."""
+
+
+class RunError(RuntimeError):
+    """The machine, its disk or a cluster has let a run down."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run was stopped on request; the message says how to go on."""
 
 
 def unknown(kind: str, name: object, valid: Iterable[object], where: str = "") -> InputError:

@@ -113,13 +113,13 @@ def construct(
         if parameter.default is parameter.empty and name not in values:
             raise InputError(f"{where} needs the setting {name!r}")
     checked = {
-        name: convert(hints.get(name, Any), value, f"{where}.{name}", builder)
+        name: convert(hints.get(name, Any), value, f"{where}.{name}".lstrip("."), builder)
         for name, value in values.items()
     }
     try:
         return cls(**checked)
     except ValueError as error:  # the class's own check of its settings taken together
-        raise InputError(f"{where}: {error}") from None
+        raise InputError(f"{where}: {error}".lstrip(": ")) from None
 
 
 def estimand_from(name: Any, horizon: Any = None, quantile: Any = None) -> Estimand:

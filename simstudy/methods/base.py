@@ -25,6 +25,8 @@ class Component:
     revision: ClassVar[int] = 1
     #: The modules that it needs from an optional extra, as {module: extra}.
     extras: ClassVar[dict[str, str]] = {}
+    #: Slow modules that it imports while fitting. A worker loads them before the clock starts.
+    preload: ClassVar[tuple[str, ...]] = ()
 
 
 @dataclass(frozen=True)

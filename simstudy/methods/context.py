@@ -1,5 +1,6 @@
 """What a method gets besides the cohort: random streams, and work shared with other methods."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -25,6 +26,8 @@ class Context:
     truth: Truth | None = None
     #: Shared by the methods that see this cohort.
     memo: dict[str, Any] = field(default_factory=dict)
+    #: The processor seconds that other methods spent on the shared work that this one used.
+    borrowed: dict[str, float] = field(default_factory=dict)
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """This method's own stream for a purpose, named by JSON-like values."""
@@ -39,5 +42,10 @@ class Context:
         """
         name = digest(what)
         if name not in self.memo:
-            self.memo[name] = compute(stream(*self.key, "shared", what))
-        return self.memo[name]
+            start = time.process_time()
+            value = compute(stream(*self.key, "shared", what))
+            self.memo[name] = value, time.process_time() - start
+            self.borrowed[name] = 0.0
+        value, seconds = self.memo[name]
+        self.borrowed.setdefault(name, seconds)
+        return value

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Mapping
 from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from simstudy.catalog import Catalog
@@ -95,17 +97,61 @@ def require(module: str, extra: str, where: str) -> None:
         )
 
 
+def plugin_folders(catalog: Catalog) -> list[Path]:
+    return [catalog.folder, catalog.folder / "method"] if catalog.folder else []
+
+
+def plugin_modules(catalog: Catalog) -> list[ModuleType]:
+    """The modules that were imported from the user's config folder."""
+    return [
+        sys.modules[name] for name in _plugins.modules if catalog.folder and name in sys.modules
+    ]
+
+
+@dataclasses.dataclass
+class _Plugins:
+    """The config folder whose modules are loaded, and their source at that time."""
+
+    folders: list[str] = dataclasses.field(default_factory=list)
+    modules: dict[str, tuple[Path, bytes]] = dataclasses.field(default_factory=dict)
+
+
+_plugins = _Plugins()
+
+
+def _import(catalog: Catalog, module: str) -> ModuleType:
+    folders = [str(folder) for folder in plugin_folders(catalog)]
+    if not folders or module.startswith("simstudy."):
+        return importlib.import_module(module)
+    # A notebook may have edited a plugin, or moved to another folder, since the last call.
+    edited = any(not p.is_file() or p.read_bytes() != text for p, text in _plugins.modules.values())
+    if edited or folders != _plugins.folders:
+        for name in _plugins.modules:
+            sys.modules.pop(name, None)
+        sys.path[:] = [path for path in sys.path if path not in _plugins.folders] + folders
+        _plugins.folders, _plugins.modules = folders, {}
+    importlib.invalidate_caches()
+    before = set(sys.modules)
+    # Cached bytecode is dated to the second, which would hide a quick edit.
+    caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        return importlib.import_module(module)
+    finally:
+        sys.dont_write_bytecode = caching
+        for name in set(sys.modules) - before:
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            roots = (Path(folder, name.partition(".")[0]) for folder in folders)
+            if any(file == root.with_suffix(".py") or root in file.parents for root in roots):
+                _plugins.modules[name] = file, file.read_bytes()
+
+
 def load_class(catalog: Catalog, target: Any, where: str) -> type:
     """Import `module.Class`. The module may be installed, or lie in the user's config folder."""
     if not isinstance(target, str) or "." not in target:
         raise InputError(f"{where} needs `_target_: module.Class`")
     module, _, name = target.rpartition(".")
-    if catalog.folder and not module.startswith("simstudy."):
-        folders = [str(catalog.folder), str(catalog.folder / "method")]
-        sys.path += [folder for folder in folders if folder not in sys.path]
-        importlib.invalidate_caches()
     try:
-        loaded = importlib.import_module(module)
+        loaded = _import(catalog, module)
     except Exception as error:  # a user's module can fail in any way
         reason = f"{type(error).__name__}: {one_line(error)}"
         raise InputError(f"{where}: cannot import {module} ({reason})") from error

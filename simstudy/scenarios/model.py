@@ -55,7 +55,24 @@ def case_name(value: Any) -> str:
     """A setting's value as it is spelt among a choice's cases."""
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def choose(node: Any, settings: Mapping[str, Any], where: str) -> Any:
+    """Follow `{by: setting, cases: {value: ...}}` to the case that the setting selects."""
+    while isinstance(node, Mapping) and "by" in node:
+        _check_keys(node, ("by", "cases"), (), where)
+        setting = node["by"]
+        if not isinstance(setting, str) or setting not in settings:
+            raise unknown("setting", setting, settings, f"{where}.by")
+        if not isinstance(node["cases"], Mapping):
+            raise InputError(f"{where}.cases must map values of {setting} to what they select")
+        cases = {case_name(key): value for key, value in node["cases"].items()}
+        chosen = case_name(settings[setting])
+        if chosen not in cases:
+            raise unknown("value", chosen, cases, f"scenario.{setting}")
+        node = cases[chosen]
+    return node
 
 
 class _Reader:
@@ -63,36 +80,20 @@ class _Reader:
         self.settings = settings
         self.numbers = {k: v for k, v in settings.items() if isinstance(v, int | float)}
 
-    def choose(self, node: Any, where: str) -> Any:
-        """Follow `{by: setting, cases: {value: ...}}` to the case that the setting selects."""
-        while isinstance(node, Mapping) and "by" in node:
-            _check_keys(node, ("by", "cases"), (), where)
-            setting = node["by"]
-            if not isinstance(setting, str) or setting not in self.settings:
-                raise unknown("setting", setting, self.settings, f"{where}.by")
-            if not isinstance(node["cases"], Mapping):
-                raise InputError(f"{where}.cases must map values of {setting} to what they select")
-            cases = {case_name(key): value for key, value in node["cases"].items()}
-            chosen = case_name(self.settings[setting])
-            if chosen not in cases:
-                raise unknown("value", chosen, cases, f"scenario.{setting}")
-            node = cases[chosen]
-        return node
-
     def mapping(self, node: Any, where: str) -> Mapping[str, Any]:
-        node = self.choose(node, where)
+        node = choose(node, self.settings, where)
         if not isinstance(node, Mapping):
             raise InputError(f"{where} must hold `key: value` lines, not {node!r}")
         # Null removes a key that an included config set.
         return {key: value for key, value in node.items() if value is not None}
 
     def formula(self, node: Any, where: str, random: bool = False) -> Formula:
-        return parse(self.choose(node, where), where, random).bind(self.numbers)
+        return parse(choose(node, self.settings, where), where, random).bind(self.numbers)
 
     def share(self, block: Mapping[str, Any], where: str, zero: bool) -> float | None:
         if "share" not in block:
             return None
-        source = self.choose(block["share"], where)
+        source = choose(block["share"], self.settings, where)
         formula = self.formula(source, f"{where}.share")
         if formula.names:
             raise unknown("setting", formula.names[0], self.numbers, formula.where)
@@ -107,7 +108,7 @@ class _Reader:
         if "family" not in block:
             every = [name for names, _ in FAMILIES.values() for name in names]
             _check_keys(block, ("family",), (*every, "shift", *extra), where)
-        family = self.choose(block["family"], where)
+        family = choose(block["family"], self.settings, where)
         if not isinstance(family, str) or family not in FAMILIES:
             raise unknown("family", family, FAMILIES, where)
         names = FAMILIES[family][0]

@@ -36,6 +36,12 @@ class Scenario:
     #: The covariates that methods see.
     visible: tuple[str, ...]
 
+    @property
+    def constants(self) -> dict[str, float]:
+        """What calibration solved for."""
+        population = self.population
+        return {"intercept": population.intercept, "censoring_rate": population.censoring_rate}
+
     def draw(self, seed: int, replication: int) -> tuple[Cohort, Truth]:
         n = self.settings["n"]
         rng = stream(seed, self.law, n, replication, "cohort")
@@ -127,6 +133,13 @@ class Template:
         if settings["n"] * len(model.covariates) > MAX_COHORT_VALUES:
             raise InputError(f"scenario.n times the covariates is over {MAX_COHORT_VALUES:,}")
         return model, tuple(name for name in model.covariates if name not in hidden)
+
+    def law(self, settings: Mapping[str, Any]) -> str | None:
+        """The law that the file gives at another file's settings; None if it has no such case."""
+        try:
+            return digest(self.check(self.settings(settings))[0].canonical())
+        except InputError:
+            return None
 
     def build(self, **changes: Any) -> Scenario:
         settings = self.settings(changes)

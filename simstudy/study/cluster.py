@@ -1,0 +1,148 @@
+"""Fan batches out over a Dask cluster. Code and results travel through its scheduler."""
+
+import queue
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import simstudy
+from simstudy.errors import InputError, RunError, one_line
+from simstudy.methods.registry import require
+from simstudy.study.outcome import Batch, Finished, Outcome
+from simstudy.study.supervisor import Supervisor
+
+#: A task hands back what it has once this many seconds have passed, so that it reaches the disk.
+_SLICE = 2.0
+#: A worker process that no task has used for this many seconds is ended.
+_IDLE = 30.0
+
+_idle: list[tuple[Supervisor, threading.Timer]] = []
+_idle_lock = threading.Lock()
+
+
+def _retire(supervisor: Supervisor) -> None:
+    with _idle_lock:
+        unused = [entry for entry in _idle if entry[0] is supervisor]
+        for entry in unused:
+            _idle.remove(entry)
+    if unused:
+        supervisor.close()
+
+
+def run_slice(batch: Batch, version: str) -> tuple[list[Finished], str]:
+    """On a Dask worker: run the batch's first fits in a supervised process, as a local run does."""
+    from distributed import get_worker
+
+    if version != simstudy.__version__:
+        raise RunError(f"a Dask worker has simstudy {simstudy.__version__}, and this is {version}")
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    with _idle_lock:
+        supervisor, timer = _idle.pop() if _idle else (Supervisor(), None)
+    if timer:
+        timer.cancel()
+
+    finished: list[Finished] = []
+    done = threading.Event()
+
+    def watch() -> None:  # Dask cannot interrupt a task whose client has gone
+        while not done.wait(0.5):
+            if task is not None and task.state == "cancelled":
+                return supervisor.close()
+
+    threading.Thread(target=watch, daemon=True).start()
+    start = time.perf_counter()
+    try:
+        for job in batch.jobs:
+            finished += supervisor.run(batch._replace(jobs=(job,)))
+            if time.perf_counter() - start > _SLICE:
+                break
+    finally:
+        done.set()
+    if not supervisor.closed:
+        timer = threading.Timer(_IDLE, _retire, [supervisor])
+        timer.daemon = True
+        with _idle_lock:
+            _idle.append((supervisor, timer))
+        timer.start()
+    return finished, worker.address
+
+
+class ClusterPool:
+    def __init__(self, address: str) -> None:
+        require("distributed", "dask", "scheduler=")
+        from distributed import Client
+
+        try:
+            self._client = Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"no Dask scheduler answers at {address}: {one_line(error)}") from None
+
+    @property
+    def size(self) -> int:
+        """The threads that the cluster has now; workers may come and go."""
+        return sum(self._client.nthreads().values())
+
+    def run(self, batches: Iterable[Batch]) -> Iterator[Finished | None]:
+        """Yield fits as they finish, and None at least twice a second while none does."""
+        from distributed import KilledWorker
+
+        pending = iter(batches)
+        running: dict[Any, Batch] = {}
+        arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # Dask blames every task that was on a worker when it died. So a blamed fit is tried
+        # again on its own, and only one at a time, before the deaths are put down to it.
+        suspects: deque[Batch] = deque()
+        on_trial, room, counted = None, 0, 0.0
+
+        def submit(batch: Batch, where: str | None = None) -> Any:
+            future = self._client.submit(
+                run_slice, batch, simstudy.__version__, key=f"fit-{uuid.uuid4().hex}",
+                priority=-batch.replication, workers=where, allow_other_workers=bool(where),
+            )  # fmt: skip
+            running[future] = batch
+            future.add_done_callback(arrived.put)
+            return future
+
+        try:
+            while True:
+                if time.monotonic() - counted > 2:
+                    room, counted = 2 * self.size + 2, time.monotonic()
+                if on_trial is None and suspects:
+                    on_trial = submit(suspects.popleft())
+                while len(running) < room and (fresh := next(pending, None)):
+                    submit(fresh)
+                if not running:
+                    return
+                try:
+                    future = arrived.get(timeout=0.2)
+                except queue.Empty:
+                    yield None
+                    continue
+                batch, tried = running.pop(future), future is on_trial
+                on_trial = None if tried else on_trial
+                try:
+                    finished, where = future.result()
+                except KilledWorker:
+                    if tried:
+                        outcome = Outcome("killed", "it killed every Dask worker that ran it")
+                        yield Finished(batch.jobs[0][0], batch.replication, outcome)
+                    else:
+                        suspects += (batch._replace(jobs=(job,)) for job in batch.jobs)
+                    continue
+                finally:
+                    future.release()
+                if rest := batch.jobs[len(finished) :]:
+                    submit(batch._replace(jobs=rest), where)
+                yield from finished
+        except RunError:
+            raise
+        except Exception as error:  # Dask has many ways to say that its scheduler has gone
+            reason = f"{type(error).__name__}: {one_line(error)[:300]}"
+            raise RunError(f"the Dask cluster failed ({reason})") from error
+
+    def close(self) -> None:
+        self._client.close(timeout=2)

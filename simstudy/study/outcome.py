@@ -1,0 +1,36 @@
+"""What travels between the runner and its workers."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from simstudy.cohort import Floats
+
+
+class Batch(NamedTuple):
+    """The fits of one replication of one cell. The bytes are pickles, made once and sent often."""
+
+    setup: bytes
+    replication: int
+    #: (series id, job)
+    jobs: tuple[tuple[int, bytes], ...]
+    time_limit: float | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    #: ok; failed (the method cannot fit this cohort); error (any other exception);
+    #: out_of_memory; timeout; or killed (its process died).
+    status: str
+    message: str = ""
+    warning: str = ""
+    #: By the clock.
+    seconds: float = float("nan")
+    values: dict[str, float] = field(default_factory=dict)
+    #: The scores by subclass, as (subclasses, scores).
+    groups: Floats | None = None
+
+
+class Finished(NamedTuple):
+    series: int
+    replication: int
+    outcome: Outcome

@@ -1,0 +1,113 @@
+"""A dry run: the grid, and the time that a short pilot predicts for it. Nothing is written."""
+
+import time
+from collections import Counter, defaultdict
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+import numpy as np
+
+from simstudy.study import journal
+from simstudy.study.display import aligned, scenario_titles
+from simstudy.study.journal import Journal
+from simstudy.study.manifest import extended
+from simstudy.study.plan import Plan, Series
+from simstudy.study.progress import duration
+from simstudy.study.runner import open_pool
+from simstudy.study.schedule import Round, Schedule
+from simstudy.study.store import disk_errors, stored_manifest
+
+#: The pilot stops after this long, once it has a time for each method at each sample size.
+_SECONDS = 15.0
+#: What a fit costs outside the method: drawing the cohort, messages and storage.
+_OVERHEAD = 0.002
+_MOST_LINES = 100
+
+
+def _kind(series: Series) -> tuple[object, ...]:
+    scenario = series.cell.scenario
+    return series.contender.label, scenario.name, scenario.settings["n"], series.bootstrap
+
+
+def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
+    extended(stored_manifest(plan.folder), plan, words)  # refuse what the run itself would refuse
+    # With a target error the number of fits is not known, so predict for the maximum.
+    schedule = Schedule(replace(plan, options=replace(plan.options, target_mcse=None)))
+    with disk_errors(plan.folder), ExitStack() as stack:
+        fits = None
+        if (plan.folder / journal.FILE).exists():
+            fits = stack.enter_context(closing(Journal(plan.folder)))
+        work = schedule.next_round(fits if fits and fits.ready else None, plan.options.retry_failed)
+    left = {key: int(flags.sum()) for key, flags in work.missing.items()}
+
+    shared, titles = scenario_titles(extended(None, plan, words))
+    cells: dict[str, list[Series]] = defaultdict(list)
+    for series in plan.series:
+        cells[series.cell.id].append(series)
+    grid = [
+        [titles[key] or "(the only one)", str(len(members))]
+        + [
+            f"{max(s.replications for s in members):,}",
+            f"{sum(left.get(s.id, 0) for s in members):,}",
+        ]
+        for key, members in cells.items()
+    ]
+    lines = [f"{len(cells):,} scenarios" + (f": {shared}" if shared else ""), ""]
+    lines += aligned([["scenario", "methods", "replications", "fits to do"], *grid[:_MOST_LINES]])
+    if len(grid) > _MOST_LINES:
+        lines.append(f"... and {len(grid) - _MOST_LINES:,} more")
+    if not left:
+        return [*lines, "", f"Nothing is left to do in {plan.folder}."]
+
+    todo = [series for series in plan.series if series.id in left]
+    seconds, failed, workers = _pilot(plan, schedule, todo, left)
+    total: dict[str, float] = defaultdict(float)
+    count = Counter[str]()
+    for series in todo:
+        total[series.contender.label] += left[series.id] * (seconds[_kind(series)] + _OVERHEAD)
+        count[series.contender.label] += left[series.id]
+    rows = [
+        [
+            label,
+            f"{count[label]:,}",
+            duration(spent / count[label]),
+            duration(spent),
+            str(failed[label]),
+        ]
+        for label, spent in total.items()
+    ]
+    lines += [
+        "",
+        *aligned([["method", "fits to do", "per fit", "on one core", "pilot failures"], *rows]),
+    ]
+    most = "at most " if plan.options.target_mcse else ""
+    predicted = duration(sum(total.values()) / workers)
+    return [
+        *lines,
+        "",
+        f"{most}{count.total():,} fits: about {predicted} on {workers} workers, into {plan.folder}",
+    ]
+
+
+def _pilot(
+    plan: Plan, schedule: Schedule, todo: list[Series], left: dict[int, int]
+) -> tuple[dict[tuple[object, ...], float], Counter[str], int]:
+    """Mean seconds for each kind of fit, failures by method, and the number of workers."""
+    by_id, timed = {series.id: series for series in todo}, defaultdict(list)
+    failed = Counter[str]()
+    # One series of each kind first; then, while there is time, a tenth of the rest.
+    first = {
+        series.id: np.ones(1, bool) for series in {_kind(s): s for s in reversed(todo)}.values()
+    }
+    more = {key: np.arange(min(1 + count // 10, 20)) > 0 for key, count in left.items()}
+    with closing(open_pool(plan.options)) as pool:
+        deadline = time.monotonic() + _SECONDS
+        for work in (first, more):
+            for fit in pool.run(schedule.batches(Round(work))):
+                if fit:
+                    timed[_kind(by_id[fit.series])].append(np.nan_to_num(fit.outcome.seconds))
+                    failed[by_id[fit.series].contender.label] += fit.outcome.status != "ok"
+                if work is more and time.monotonic() > deadline:
+                    break
+        workers = max(pool.size, 1)
+    return {kind: float(np.mean(times)) for kind, times in timed.items()}, failed, workers

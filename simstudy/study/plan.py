@@ -1,0 +1,201 @@
+"""From a command's words to a checked plan. Every input error surfaces here, before any work."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from simstudy.catalog import Catalog
+from simstudy.errors import InputError, unknown
+from simstudy.estimands import Estimand
+from simstudy.limits import MAX_FITS
+from simstudy.methods import registry
+from simstudy.methods.base import IndividualMethod, Method
+from simstudy.methods.identity import fingerprint
+from simstudy.scenarios.scenario import Scenario, Template
+from simstudy.settings import construct
+from simstudy.streams import digest
+from simstudy.study import entries, grid
+from simstudy.study.columns import RESERVED
+from simstudy.study.options import (
+    BLOCK_KEYS,
+    EFFORT_KEYS,
+    ESTIMAND_KEYS,
+    OPTION_KEYS,
+    Effort,
+    Options,
+    Target,
+)
+from simstudy.study.words import Words
+
+RUN_KEYS = ("study", "scenario", "methods", *ESTIMAND_KEYS, *EFFORT_KEYS, *OPTION_KEYS)
+_DEFAULT_METHODS = {
+    "individual": ["aft_weibull", "cox", "aft_bart_np"],
+    "average": ["km", "gformula", "aiptw_aipcw"],
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A scenario with an estimand: what the tables call one scenario."""
+
+    template: Template
+    scenario: Scenario
+    estimand: Estimand
+
+    @cached_property
+    def id(self) -> str:
+        return cell_id(self.template, self.scenario.settings, self.estimand)
+
+
+def cell_id(template: Template, settings: dict[str, Any], estimand: Estimand) -> str:
+    return digest(template.name, settings, estimand.kind, estimand.at)[:12]
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A method with its settings, under a label."""
+
+    label: str
+    spec: dict[str, Any]
+    method: Method
+    fingerprint: str
+
+    @classmethod
+    def build(cls, catalog: Catalog, label: str, spec: dict[str, Any]) -> "Contender":
+        method = registry.build(catalog, spec, Method)
+        return cls(label, spec, method, fingerprint(spec["method"], method, catalog))
+
+
+@dataclass(frozen=True)
+class Series:
+    """The replications of one method in one cell."""
+
+    cell: Cell
+    contender: Contender
+    replications: int
+    bootstrap: int
+
+    @cached_property
+    def id(self) -> int:
+        """Names all that the results depend on within a run, so a stale one is never found."""
+        cell, contender = self.cell, self.contender
+        key = cell.id, cell.scenario.law, contender.label, contender.fingerprint, self.bootstrap
+        return int(digest(*key)[:13], 16)
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: str | None
+    description: str
+    target: Target
+    options: Options
+    series: tuple[Series, ...]
+    catalog: Catalog
+
+    @property
+    def folder(self) -> Path:
+        if self.options.out:
+            return Path(self.options.out).expanduser()
+        seed = self.options.seed
+        if self.study:
+            return Path("runs", self.study + ("" if seed == 1 else f"-seed{seed}"))
+        design = digest(seed, self.target, sorted(series.id for series in self.series))
+        return Path("runs", f"{self.series[0].cell.template.name}-{design[:8]}")
+
+
+def make_plan(words: Words) -> Plan:
+    name = words.single("study")
+    where = f"study {name}" if name is not None else ""
+    study = words.catalog.load("study", str(name)) if name is not None else {}
+    for key in study:
+        if key not in (*BLOCK_KEYS, *OPTION_KEYS, "blocks"):
+            raise unknown("key", key, (*BLOCK_KEYS, *OPTION_KEYS, "blocks"), where)
+    options = construct(Options, _stated(OPTION_KEYS, study, words), "")
+    points = grid.points(grid.blocks(study, where), words)
+    for key in {key for point in points for key in point.settings} & RESERVED:
+        raise InputError(f"a scenario's setting cannot be called {key!r}: a result column is")
+
+    wanted = (
+        [options.target]
+        if options.target
+        else [p.template.study_defaults.get("target") for p in points]
+    )
+    target = construct(Options, {"target": max(wanted, key=lambda t: t == "average")}, "").target
+    contenders = _contenders(points, words, _DEFAULT_METHODS[target or "individual"])
+    for contender in (c for listed in contenders for c in listed):
+        if not isinstance(contender.method, IndividualMethod):
+            if options.target == "individual":
+                raise InputError(
+                    f"{contender.label} gives only an average effect; use target=average"
+                )
+            target = "average"
+
+    # The quick checks of every point come before the first calibration, which is slower.
+    asked: dict[tuple[str, str], tuple[grid.Point, Estimand, Contender, Effort]] = {}
+    for point, listed in zip(points, contenders, strict=True):
+        effort = construct(Effort, _stated(EFFORT_KEYS, point.block, words), "")
+        for estimand in grid.estimands(point, words):
+            cell = cell_id(point.template, point.settings, estimand)
+            for contender in listed:
+                before = asked.setdefault(
+                    (cell, contender.label), (point, estimand, contender, effort)
+                )
+                if (before[2].fingerprint, before[3].bootstrap) != (
+                    contender.fingerprint,
+                    effort.bootstrap,
+                ):
+                    raise InputError(
+                        f"two blocks give {contender.label!r} different settings in one scenario"
+                    )
+                if effort.replications > before[3].replications:
+                    asked[cell, contender.label] = (point, estimand, contender, effort)
+            if len(asked) > MAX_FITS // 100:
+                raise InputError(
+                    f"the study has over {MAX_FITS // 100:,} pairs of scenario and method"
+                )
+    grid.check_count(len({cell for cell, _ in asked}), "the study")
+    if (fits := sum(item[3].replications for item in asked.values())) > MAX_FITS:
+        raise InputError(f"the study has {fits:,} fits; the limit is {MAX_FITS:,}")
+    visible: dict[str, tuple[str, ...]] = {}
+    for (cell, label), (point, estimand, contender, _) in asked.items():
+        if cell not in visible:
+            visible[cell] = point.template.check(point.settings)[1]
+        try:
+            contender.method.check(estimand, visible[cell])
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
+
+    cells: dict[str, Cell] = {}
+    series = []
+    for (cell, _), (point, estimand, contender, effort) in asked.items():
+        if cell not in cells:
+            cells[cell] = Cell(point.template, point.template.build(**point.settings), estimand)
+        bootstrap = effort.bootstrap if target == "average" else 0
+        series.append(Series(cells[cell], contender, effort.replications, bootstrap))
+    description = str(study.get("description", ""))
+    return Plan(name, description, target or "individual", options, tuple(series), words.catalog)
+
+
+def _stated(keys: tuple[str, ...], config: dict[str, Any], words: Words) -> dict[str, Any]:
+    return {k: words.single(k, config.get(k)) for k in keys if k in words.top or k in config}
+
+
+def _contenders(
+    points: list[grid.Point], words: Words, default: list[str]
+) -> list[list[Contender]]:
+    """The methods of each point. Points of one block share them."""
+    blocks = {id(point.block): point.block for point in points}
+    listed = [entries.read_entries(block.get("methods") or default) for block in blocks.values()]
+    listed = entries.select(listed, words)
+    every = [entry for of_block in listed for entry in of_block]
+    entries.check_addressed(every, words)
+    labels = {entry.label for entry in every}
+    built = {
+        key: [
+            Contender.build(words.catalog, entry.label, entry.spec)
+            for entry in entries.expand(of_block, labels, words)
+        ]
+        for key, of_block in zip(blocks, listed, strict=True)
+    }
+    return [built[id(point.block)] for point in points]

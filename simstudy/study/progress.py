@@ -1,0 +1,55 @@
+"""A progress bar with the time left; where there is no terminal, a line now and then."""
+
+import time
+
+from rich import progress
+from rich.console import Console
+
+from simstudy.study.outcome import Finished
+
+_LINE_SECONDS = 15.0
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.done = self.failed = self.total = 0
+        self._console = Console(stderr=True, highlight=False)
+        self._bar = progress.Progress(
+            progress.BarColumn(), "{task.description}", console=self._console, transient=True
+        )
+        self._task = self._bar.add_task("")
+        self._live = self._console.is_terminal or self._console.is_jupyter
+        self._start = self._shown = time.monotonic()
+
+    def expect(self, fits: int) -> None:
+        self.total += fits
+        if self._live:
+            self._bar.start()
+        self.advance(None)
+
+    def advance(self, fit: Finished | None) -> None:
+        now = time.monotonic()
+        if fit:
+            self.done += 1
+            self.failed += fit.outcome.status != "ok"
+        if now - self._shown < (0.1 if self._live else _LINE_SECONDS):
+            return
+        self._shown = now
+        text = f"{self.done:,} of {self.total:,} fits, {self.failed:,} failed"
+        if self.done:
+            # Work goes round the scenarios, so the mean so far is a fair guide to the rest.
+            text += f", about {duration((now - self._start) * (self.total / self.done - 1))} left"
+        self._bar.update(self._task, completed=self.done, total=self.total, description=text)
+        if not self._live:
+            self._console.print(text)
+
+    def close(self) -> None:
+        if self._live:
+            self._bar.stop()

@@ -1,0 +1,80 @@
+"""`simstudy replay`: one stored fit again, in this process, so that its exception is raised."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from simstudy.catalog import Catalog
+from simstudy.errors import InputError, unknown
+from simstudy.scenarios.scenario import Scenario, Template
+from simstudy.settings import convert
+from simstudy.study.fit import Job, Replication, Setup, preload
+from simstudy.study.manifest import Manifest, estimand_of, read_manifest
+from simstudy.study.options import Replications
+from simstudy.study.plan import Contender
+
+
+def stored_scenario(manifest: Manifest, key: str) -> Scenario:
+    """A scenario as the run defined it, whatever its file says now."""
+    record = manifest["scenarios"][key]
+    return Template(
+        record["name"], manifest["models"][record["model"]], record["settings"], {}
+    ).build()
+
+
+@dataclass(frozen=True)
+class Replay:
+    replication: Replication
+    job: Job
+    #: Whether the method's settings and code are still those that the run used.
+    unchanged: bool
+
+    def __call__(self) -> dict[str, float]:
+        preload(self.job.method)
+        with threadpool_limits(1):
+            return self.replication.run(self.job, self.replication.context(self.job))[0]
+
+
+def prepare(
+    folder: Path,
+    scenario: str | None,
+    replication: int,
+    method: str | None,
+    config_dir: str | None = None,
+) -> Replay:
+    """`scenario` and `method` may be left out where the run has only one."""
+    manifest = read_manifest(folder)
+    scenario = _pick("scenario", scenario, manifest["scenarios"])
+    members = {
+        manifest["methods"][series["method"]]["label"]: series
+        for series in manifest["series"]
+        if series["scenario"] == scenario
+    }
+    series = members[_pick("method", method, members)]
+    stored = manifest["methods"][series["method"]]
+    used = [command["config_dir"] for command in manifest["commands"] if command["config_dir"]]
+    catalog = Catalog.at(
+        config_dir or next(filter(lambda p: Path(p).is_dir(), reversed(used)), None)
+    )
+    contender = Contender.build(catalog, stored["label"], stored["config"])
+    estimand = estimand_of(manifest["scenarios"][scenario])
+    setup = Setup(
+        stored_scenario(manifest, scenario), estimand, manifest["target"], manifest["seed"]
+    )
+    return Replay(
+        Replication(setup, convert(Replications, replication, "--replication")),
+        Job(contender.method, stored["config"]["method"], series["bootstrap"]),
+        contender.fingerprint == stored["fingerprint"],
+    )
+
+
+def _pick(kind: str, name: str | None, known: dict[str, Any]) -> str:
+    if name is None and len(known) > 1:
+        raise InputError(
+            f"the run has several; name one with --{kind}, such as {next(iter(known))}"
+        )
+    if name is not None and name not in known:
+        raise unknown(kind, name, known)
+    return next(iter(known)) if name is None else name

@@ -1,0 +1,82 @@
+"""`simstudy status`: how far a run has got, and why fits failed."""
+
+import re
+import shlex
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+from simstudy.study import journal
+from simstudy.study.display import aligned
+from simstudy.study.journal import Journal
+from simstudy.study.manifest import Manifest, read_manifest
+from simstudy.study.store import disk_errors
+from simstudy.study.tables import read_table
+
+_MOST_CAUSES = 20
+#: (series, status, message, how many, the first replication)
+Failure = tuple[int, str, str, int, int]
+
+
+def _stored(folder: Path, manifest: Manifest) -> tuple[dict[int, int], list[Failure]]:
+    if (folder / journal.FILE).exists():
+        with disk_errors(folder), closing(Journal(folder)) as fits:
+            return (fits.counts(), fits.failures()) if fits.ready else ({}, [])
+    if not (folder / "replications.parquet").exists():
+        return {}, []
+    # A folder that was shared without its journal.
+    ids = {
+        (s["scenario"], manifest["methods"][s["method"]]["label"]): s["id"]
+        for s in manifest["series"]
+    }
+    columns = ["scenario_id", "method", "status", "message", "replication"]
+    rows = read_table(folder, "replications", columns=columns).to_numpy()
+    failures = [(ids[row[0], row[1]], row[2], row[3], 1, row[4]) for row in rows if row[2] != "ok"]
+    return Counter(ids[row[0], row[1]] for row in rows), failures
+
+
+def status_lines(folder: Path) -> list[str]:
+    manifest = read_manifest(folder)
+    counts, failures = _stored(folder, manifest)
+    series = {item["id"]: item for item in manifest["series"]}
+    labels = {key: manifest["methods"][item["method"]]["label"] for key, item in series.items()}
+    planned, done, failed = Counter[str](), Counter[str](), Counter[str]()
+    for key, item in series.items():
+        planned[labels[key]] += item["replications"]
+        done[labels[key]] += counts.get(key, 0)
+    causes: dict[tuple[str, str, str], list[Failure]] = {}
+    for failure in (failure for failure in failures if failure[0] in series):
+        key, status, message, count, _ = failure
+        failed[labels[key]] += count
+        # Messages that differ only in their numbers have one cause.
+        causes.setdefault((labels[key], status, re.sub(r"\d[\d.e+-]*", "", message)), []).append(
+            failure
+        )
+
+    most = "at most " if any(item["target_mcse"] for item in series.values()) else ""
+    lines = [
+        f"{folder}: {done.total():,} of {most}{planned.total():,} fits stored "
+        f"({100 * done.total() // planned.total()}%), {failed.total():,} failed; "
+        f"{len(manifest['scenarios']):,} scenarios, seed {manifest['seed']}",
+        "",
+    ]
+    rows = [
+        [label, *(f"{tally[label]:,}" for tally in (planned, done, failed))] for label in planned
+    ]
+    lines += aligned([["method", "planned", "stored", "failed"], *rows])
+    ranked = sorted(causes.items(), key=lambda cause: -sum(failure[3] for failure in cause[1]))
+    for (label, status, _), members in ranked[:_MOST_CAUSES]:
+        key, _, message, _, replication = members[0]
+        replay = [str(folder), f"--scenario={series[key]['scenario']}"]
+        replay += [f"--replication={replication}", f"--method={label}"]
+        lines += [
+            "",
+            f"{label}: {sum(failure[3] for failure in members):,} {status}: {message}",
+            f"  simstudy replay {shlex.join(replay)}",
+        ]
+    if len(ranked) > _MOST_CAUSES:
+        lines += [
+            "",
+            f"... and {len(ranked) - _MOST_CAUSES:,} rarer causes, in replications.parquet",
+        ]
+    return lines

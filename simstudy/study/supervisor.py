@@ -1,0 +1,109 @@
+"""Run fits in a process of their own, so that a crash or a hang costs one fit and no more."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from simstudy.errors import RunError
+from simstudy.study.outcome import Batch, Finished, Outcome
+
+_ONE_THREAD = dict.fromkeys(
+    [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")]
+    + ["VECLIB_MAXIMUM_THREADS", "LOKY_MAX_CPU_COUNT"],
+    "1",
+)
+# Left to itself glibc hands each large array back to the system, and faults it in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+
+
+class Supervisor:
+    """Owns one worker process at a time, and replaces it when it dies."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self.closed = False
+        self._lock = threading.Lock()
+
+    def run(self, batch: Batch) -> Iterator[Finished]:
+        false_starts = 0
+        while batch.jobs and (process := self._worker()):
+            assert process.stdin and process.stdout
+            started = None
+            try:
+                pickle.dump(batch, process.stdin)
+                process.stdin.flush()
+                pickle.load(process.stdout)
+                while batch.jobs:
+                    started = time.perf_counter()
+                    outcome = pickle.load(process.stdout)
+                    series, batch = batch.jobs[0][0], batch._replace(jobs=batch.jobs[1:])
+                    yield Finished(series, batch.replication, outcome)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                ended = time.perf_counter()
+                # If the whole run is being killed, let that happen before a fit takes the blame.
+                time.sleep(0.3)
+                code = self._reap(process)
+                if self.closed:
+                    return
+                if started is not None:
+                    series, batch = batch.jobs[0][0], batch._replace(jobs=batch.jobs[1:])
+                    yield Finished(series, batch.replication, _death(code, ended - started, batch))
+                elif (false_starts := false_starts + 1) == 3:
+                    raise RunError(f"worker processes cannot start (exit code {code})") from None
+
+    def _worker(self) -> "subprocess.Popen[bytes] | None":
+        with self._lock:
+            if self._process is None and not self.closed:
+                # The worker sees the modules that we see, and nothing from its working folder.
+                paths = [str(Path(path).resolve()) for path in sys.path]
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "simstudy.study.worker"],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env={
+                        **_KEEP_MEMORY,
+                        **os.environ,
+                        **_ONE_THREAD,
+                        "PYTHONPATH": os.pathsep.join(paths),
+                    },
+                    start_new_session=True,
+                )
+            return None if self.closed else self._process
+
+    def _reap(self, process: "subprocess.Popen[bytes]") -> int:
+        with self._lock:
+            if process is self._process:
+                self._process = None
+                with contextlib.suppress(OSError):
+                    if hasattr(os, "killpg"):  # with any processes that a method started
+                        os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
+        with contextlib.suppress(OSError):
+            assert process.stdin
+            process.stdin.close()
+        return process.wait()
+
+    def close(self) -> None:
+        """End the worker now. Safe to call from another thread while `run` is waiting."""
+        with self._lock:
+            self.closed, process = True, self._process
+        if process:
+            self._reap(process)
+
+
+def _death(code: int, seconds: float, batch: Batch) -> Outcome:
+    if code == 1 and batch.time_limit is not None and seconds >= 0.9 * batch.time_limit:
+        message = f"stopped at the time limit of {batch.time_limit:g} s"
+        return Outcome("timeout", message, seconds=batch.time_limit)
+    message = f"the worker exited with code {code}"
+    if -code in set(signal.Signals):
+        message = f"the worker was killed by {signal.Signals(-code).name}"
+        message += ", as happens when memory runs out" if code == -9 else ""
+    return Outcome("killed", message, seconds=seconds)

@@ -1,0 +1,80 @@
+"""A worker process: read batches from standard input, and answer with one outcome per fit."""
+
+import faulthandler
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from functools import lru_cache, partial
+from typing import IO, Any
+
+from simstudy.study.fit import Replication, Stopwatch, attempt, classify, preload
+from simstudy.study.outcome import Batch, Outcome
+
+_load = lru_cache(maxsize=2048)(pickle.loads)
+
+
+def _listen(pipe: IO[bytes], batches: "queue.SimpleQueue[Batch]") -> None:
+    """The pipe closes when the runner ends, however it ends; a fit in progress ends with it."""
+    try:
+        while True:
+            batches.put(pickle.load(pipe))
+    finally:
+        if hasattr(os, "killpg"):
+            os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(0)
+
+
+def _set_alarm(limit: float | None, sink: IO[Any], used: float | None) -> None:
+    # This watchdog is a C thread, so it also ends a fit that never releases the interpreter.
+    if limit is not None:
+        faulthandler.cancel_dump_traceback_later()
+        if used is not None:
+            faulthandler.dump_traceback_later(max(limit - used, 1e-3), exit=True, file=sink)
+
+
+def main() -> None:
+    # A batch scheduler sends SIGTERM to every process of a job. That is no fit's failure.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # Move the pipes aside, so that a method can print or read without touching them.
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    sink = open(os.devnull, "r+b")  # noqa: SIM115
+    os.dup2(sink.fileno(), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    if hasattr(os, "register_at_fork"):  # a method's own children must not keep our pipe open
+        os.register_at_fork(after_in_child=lambda: os.dup2(sink.fileno(), answers.fileno()))
+    batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, batches), daemon=True).start()
+
+    def answer(message: Outcome | None) -> None:
+        answers.write(pickle.dumps(message))
+        answers.flush()
+
+    replication = None
+    while True:
+        batch = batches.get()
+        answer(None)  # from here on, a death is a fit's doing
+        for _, packed in batch.jobs:
+            try:
+                setup, job = _load(batch.setup), _load(packed)
+                if (
+                    not replication
+                    or replication.setup is not setup
+                    or replication.number != batch.replication
+                ):
+                    replication = None  # free one cohort before drawing the next
+                    replication = Replication(setup, batch.replication)
+                preload(job.method)
+            except Exception as error:
+                answer(Outcome(*classify(error)))
+                continue
+            answer(
+                attempt(replication, job, Stopwatch(partial(_set_alarm, batch.time_limit, sink)))
+            )
+
+
+if __name__ == "__main__":
+    main()
