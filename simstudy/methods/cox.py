@@ -130,7 +130,8 @@ class CoxModel(Model):
 class Cox(Learner):
     """S(t|x) = exp(-Λ0(t) exp(x'γ)), with γ at the maximum of the partial likelihood.
 
-    Where that maximum lies at infinity the curves still converge, and their limit is returned.
+    Where that maximum lies at infinity the curves still converge, and their limit is returned,
+    unless the risks leave the range of floating point first.
     """
 
     ties: Ties = "efron"

@@ -8,15 +8,17 @@ import numpy as np
 
 from simstudy.cohort import Floats, Sample
 from simstudy.curves import HazardCurves
+from simstudy.errors import FitError
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.cox import Baseline, RiskSets, Ties
-from simstudy.methods.newton import Evaluation, maximise, penalised
+from simstudy.methods.newton import NO_MAXIMUM, Evaluation, maximise, penalised
 from simstudy.methods.splines import AdditiveBasis
 from simstudy.settings import Range
 
 # Keeps a linear coefficient finite, and the information invertible, where a covariate orders the
 # events perfectly. It moves any other fit by about 1e-6 / events.
 _RIDGE = 1e-6
+_WALL = 10.0
 
 
 @dataclass(frozen=True)
@@ -58,16 +60,22 @@ def _fit(sets: RiskSets, basis: AdditiveBasis, columns: Floats) -> tuple[Floats,
     no pass over the subjects.
     """
     likelihood, events = partial(sets.likelihood, columns), len(sets.events)
-    log_smoothing = basis.smoothing_for(3.0, events)
-    # From no smoothing at all to a straight line; log λ diverges for a linear effect.
-    lowest, highest = basis.smoothing_for(np.inf, events), basis.smoothing_for(1.0, events)
+    # REML runs off towards interpolation once the splines could fit every event, so they share
+    # one curved degree of freedom for every two events that the linear terms leave over. At the
+    # other end lies a straight line.
+    allowance = max(events - len(basis.design.kept), 0) / (2 * max(len(basis.smooths), 1))
+    lowest, highest = basis.smoothing_for(1 + allowance, events), basis.smoothing_for(1, events)
+    log_smoothing = basis.smoothing_for(1 + min(2, allowance / 10), events)
     penalty = basis.penalty(log_smoothing) + _RIDGE
     beta = np.zeros(len(columns))
     for _ in range(20 if basis.smooths else 0):
         fit = maximise(penalised(likelihood, penalty), beta, tolerance=1e-7)
-        drift = sets.trace_gradient(columns, fit.point, np.linalg.inv(fit.information))
+        with np.errstate(all="ignore"):
+            drift = sets.trace_gradient(columns, fit.point, np.linalg.inv(fit.information))
+        if not np.isfinite(drift).all():
+            raise FitError(NO_MAXIMUM)
         score = fit.information @ fit.point
-        reml = _Reml(basis, fit.point, score, fit.information - np.diag(penalty), drift)
+        reml = _Reml(basis, fit.point, score, fit.information - np.diag(penalty), drift, lowest)
         log_smoothing = np.clip(maximise(reml, log_smoothing, 1e-6).point, lowest, highest)
         penalty = basis.penalty(log_smoothing) + _RIDGE
         curvature = reml.information + np.diag(penalty)
@@ -91,25 +99,33 @@ class _Reml:
     score: Floats
     information: Floats
     drift: Floats
+    #: A steep quadratic wall keeps log λ from falling far below this.
+    lowest: Floats
 
     def __call__(self, log_smoothing: Floats) -> Evaluation:
+        from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+
         members, penalty = self.basis.members, self.basis.penalty(log_smoothing)
-        curvature = self.information + np.diag(penalty + _RIDGE)
-        covariance = np.linalg.inv(curvature)
-        beta = covariance @ self.score
+        factor, indefinite = dpotrf(self.information + np.diag(penalty + _RIDGE))
+        if indefinite:  # by rounding, where the risks span the range of floating point
+            raise FitError(NO_MAXIMUM)
+        beta = dpotrs(factor, self.score)[0]
         move = beta - self.centre
         # Measured from the centre, so that the value stays small however many events there are.
         value = move @ (2 * self.score - self.information @ (beta + self.centre) - self.drift)
-        value += np.log(penalty[penalty > 0]).sum() - np.linalg.slogdet(curvature)[1]
-        value -= (penalty + _RIDGE) @ beta**2
+        value += np.log(penalty[penalty > 0]).sum() - 2 * np.log(factor.diagonal()).sum()
+        below = np.minimum(log_smoothing - self.lowest, 0.0)
+        value -= (penalty + _RIDGE) @ beta**2 + _WALL * below @ below
 
         def derivatives() -> tuple[Floats, Floats]:
+            upper = dpotri(factor)[0]
+            covariance = upper + np.triu(upper, 1).T
             products = np.outer(beta, beta - covariance @ self.drift)
             used = members @ (penalty * (products.diagonal() + covariance.diagonal()))
-            gradient = (members.sum(axis=1) - used) / 2
+            gradient = (members.sum(axis=1) - used) / 2 - _WALL * below
             weighted = members * penalty
             coupling = weighted @ (covariance * (products + products.T + covariance)) @ weighted.T
-            values, vectors = np.linalg.eigh((np.diag(used) - coupling) / 2)
+            values, vectors = np.linalg.eigh(np.diag(used / 2 + _WALL * (below < 0)) - coupling / 2)
             # REML is not concave and has flat ends: go uphill, by at most 3 along any axis.
             values = np.maximum(np.abs(values), np.abs(gradient @ vectors) / 3 + 1e-8)
             return gradient, (vectors * values) @ vectors.T

@@ -9,6 +9,11 @@ import numpy as np
 from simstudy.cohort import Floats
 from simstudy.errors import FitError
 
+NO_MAXIMUM = (
+    "the likelihood has no finite maximum; there are too few events for the model, "
+    "or the covariates predict them perfectly"
+)
+
 #: The objective at a point, and a function for its gradient and negated Hessian there.
 Evaluation: TypeAlias = tuple[float, Callable[[], tuple[Floats, Floats]]]
 Objective: TypeAlias = Callable[[Floats], Evaluation]
@@ -47,7 +52,7 @@ def maximise(objective: Objective, start: Floats, tolerance: float = 1e-9) -> Op
             else:
                 break
             point, value = point + step, trial
-    raise FitError("the likelihood has no finite maximum; there are too few events for the model")
+    raise FitError(NO_MAXIMUM)
 
 
 def penalised(objective: Objective, penalty: Floats) -> Objective:

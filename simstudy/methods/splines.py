@@ -8,8 +8,8 @@ from simstudy.cohort import Floats, Ints
 from simstudy.methods.design import Design
 
 # A basis is a few leading eigenvectors of a kernel over a covariate's distinct values. They are
-# so smooth that this many weighted knots can stand in for thousands of values.
-_KNOTS = 40
+# so smooth that this many weighted knots for each can stand in for thousands of values.
+_KNOTS_PER_DIMENSION = 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class Splines:
         """Σ_a weights[a] |x - knots[a]|³ / 12; `weights` is (knots, m), orthogonal to 1 and x."""
         gap = np.append(knots[0], knots) - knots[:, None]
         side = np.where(np.arange(len(knots) + 1) > np.arange(len(knots))[:, None], 1.0, -1.0)
-        pieces = weights.T @ (side * np.stack([gap**3 / 12, gap**2 / 4, gap / 4, gap**0 / 12]))
+        size = np.abs(gap)
+        pieces = weights.T @ np.stack([size * gap**2 / 12, size * gap / 4, size / 4, side / 12])
         pieces[2:, :, [0, -1]] = 0.0  # already so, but for rounding that a cube would magnify
         return cls(knots, pieces)
 
@@ -57,7 +58,7 @@ def thin_plate(distinct: Floats, size: int) -> Splines:
     The splines are orthonormal in their second derivatives, so ∫f″² is a sum of squares.
     """
     ranks = np.arange(len(distinct))
-    if len(ranks) > (count := max(_KNOTS, 2 * size)):
+    if len(ranks) > (count := _KNOTS_PER_DIMENSION * size):
         # Closer in rank towards the ends, where values are usually further apart.
         shares = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
         ranks = np.unique(np.rint(shares * ranks[-1]).astype(np.intp))

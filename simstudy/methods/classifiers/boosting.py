@@ -26,7 +26,7 @@ class BoostedTrees(Probabilities):
 class Boosting(Classifier):
     """A sum of trees on the logit scale, each a Newton step on the logistic loss."""
 
-    rounds: Count = 30
+    rounds: Count = 50
     depth: Annotated[int, Range(1, 12)] = 4
     rate: Probability = 0.1
     #: The least Σ p(1 - p) in a leaf.

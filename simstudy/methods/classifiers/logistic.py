@@ -23,7 +23,7 @@ def probability(logit: Floats) -> Floats:
 def likelihood(
     columns: Floats, label: Flags, coefficients: Floats, offset: Floats | float = 0.0
 ) -> Evaluation:
-    """The Bernoulli log likelihood of logits `offset + coefficients @ columns`; columns is (p, n)."""
+    """The log likelihood of logits `offset + coefficients @ columns`; columns is (p, n)."""
     logit = offset + coefficients @ columns
     size = np.abs(logit)
     odds = np.exp(-size)  # of the less likely label, so it cannot overflow

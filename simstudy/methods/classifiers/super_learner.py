@@ -42,7 +42,8 @@ def simplex_weights(predictions: Floats, label: Flags) -> Floats:
 def _paper_library() -> tuple[Classifier, ...]:
     from simstudy.methods.bart.probit import ProbitBart
 
-    return ProbitBart(), LogisticGam(), Boosting()
+    # A mean probability needs a far shorter chain than an interval does.
+    return ProbitBart(burn_in=100, draws=150), LogisticGam(), Boosting()
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class SuperLearner(Classifier):
     """The combination of the library whose out-of-fold probabilities fit the labels best."""
 
     library: tuple[Classifier, ...] = field(default_factory=_paper_library)
-    folds: Folds = 5
+    folds: Folds = 3
 
     def __post_init__(self) -> None:
         if not self.library:

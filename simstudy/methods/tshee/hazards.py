@@ -9,8 +9,6 @@ from simstudy.methods.base import Classifier, Probabilities
 from simstudy.methods.classifiers.logistic import log_odds
 from simstudy.methods.classifiers.super_learner import SuperLearner
 
-POWER = 1.5
-
 
 @dataclass(frozen=True)
 class Spells:
@@ -47,7 +45,7 @@ def discretise(time: Floats, event: Flags, bins: int) -> tuple[Floats, Spells]:
     times = np.sort(time[event])
     edges = np.unique(times)
     if len(edges) > bins:
-        shares = 1 - np.linspace(1, 0, bins + 1)[1:] ** POWER
+        shares = 1 - np.linspace(1, 0, bins + 1)[1:] ** 2
         edges = np.unique(np.quantile(times, shares, method="inverted_cdf"))
     # Counting everyone censored within a period as surviving it would bias its hazard down, and
     # dropping them would bias it up. They count if they were there for its middle event.
@@ -61,6 +59,7 @@ def discretise(time: Floats, event: Flags, bins: int) -> tuple[Floats, Spells]:
 
 @dataclass(frozen=True)
 class ArmFits(Probabilities):
+    #: For the controls, then the treated.
     models: tuple[Probabilities, ...]
 
     def predict(self, x: Floats) -> Floats:

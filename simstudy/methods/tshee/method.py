@@ -73,8 +73,9 @@ class Tshee(CurveMethod):
     right, or if the propensity and the censoring hazard both are. One subject's curve is not.
     """
 
-    bins: Annotated[int, Range(1, 200)] = 12
-    event: Library = Library((Boosting(30, 3, 0.3),), (LogisticGam(),))
+    #: The most periods that time is cut into.
+    bins: Annotated[int, Range(1, 200)] = 20
+    event: Library = Library((Boosting(rounds=30, depth=3, rate=0.3),), (LogisticGam(),))
     censoring: Library = Library(per_arm=(Logistic(),))
     #: For the Super Learners of the two hazards.
     folds: Folds = 3
