@@ -73,12 +73,13 @@ def test_each_model_is_fitted_once_to_the_cohort_and_once_to_each_resample(monke
 def test_a_failed_resample_is_reported_and_leaves_no_standard_error():
     cohort = confounded(60)
     cohort = replace(cohort, treatment=np.arange(60) < 2, time=cohort.time + 10)
-    result = average("ipcw_km", cohort, bootstrap=40, censoring={"covariates": []})
+    with pytest.warns(RuntimeWarning) as caught:
+        result = average("ipcw_km", cohort, bootstrap=40, censoring={"covariates": []})
     failed = result.diagnostics["failed_resamples"]
     assert 0 < failed < 40
     assert np.isfinite(result.estimate)
     assert np.isnan([result.se, result.lower, result.upper]).all()
-    assert f"{failed:.0f} of 40 resamples failed (the treated arm has no" in result.message
+    assert f"{failed:.0f} of 40 resamples failed (the treated arm has no" in str(caught[0].message)
 
 
 @dataclass(frozen=True)

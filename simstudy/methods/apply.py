@@ -14,7 +14,7 @@ def check_support(cohort: Cohort, estimand: Estimand) -> None:
     """Refuse an empty arm, and a horizon that lies beyond an arm's follow-up."""
     follow_up = {}
     for arm, name in enumerate(ARMS):
-        times = cohort.time[cohort.treatment == arm]
+        times = cohort.time.compress(cohort.treatment == arm)
         if not len(times):
             raise FitError(f"the {name} arm has no subjects")
         follow_up[name] = float(times.max())

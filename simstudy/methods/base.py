@@ -1,7 +1,7 @@
 """The interfaces that methods implement. A method is a frozen dataclass of its settings."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -39,8 +39,6 @@ class Average:
     upper: float = np.nan
     #: Figures to judge the estimate by, such as an effective sample size; each becomes a column.
     diagnostics: dict[str, float] = field(default_factory=dict)
-    #: What the reader must know, such as why a standard error is missing.
-    message: str = ""
 
     @classmethod
     def normal(
@@ -53,10 +51,9 @@ class Average:
     def resampled(
         cls, estimate: float, spread: Spread, diagnostics: dict[str, float] | None = None
     ) -> "Average":
-        """With the standard error of a bootstrap, or with the reason why it gave none."""
+        """With the standard error of a bootstrap, and the number of its resamples that failed."""
         counts = {"failed_resamples": float(spread.failed)} if spread.resamples else {}
-        average = cls.normal(estimate, spread.se, (diagnostics or {}) | counts)
-        return replace(average, message=spread.message)
+        return cls.normal(estimate, spread.se, (diagnostics or {}) | counts)
 
 
 class Method(Component, ABC):

@@ -1,5 +1,6 @@
 """The bootstrap of subjects, for the standard error of an average effect."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,7 +29,6 @@ class Spread:
     se: float
     resamples: int
     failed: int = 0
-    message: str = ""
 
 
 def bootstrap(
@@ -41,7 +41,7 @@ def bootstrap(
 
     Every method sees the same resamples. With `share`, what a method fits to them is kept for the
     next one while memory allows; that suits small models only. If any resample fails there is no
-    standard error, because those that fail are the extreme ones.
+    standard error but a warning, because those that fail are the extreme ones.
     """
     n, count = len(cohort), context.bootstrap
     if not count:
@@ -60,11 +60,11 @@ def bootstrap(
             causes.append(str(error))
         if len(inner.memo) <= room:
             kept[number] = inner.memo
-    if causes:
-        message = f"no standard error: {len(causes)} of {count} resamples failed ({causes[0]})"
-        return Spread(np.nan, count, len(causes), message)
-    if count < 2:
-        return Spread(np.nan, count, 0, "no standard error: the bootstrap needs two resamples")
+    if causes or count < 2:
+        why = f"{len(causes)} of {count} resamples failed" if causes else "one resample is too few"
+        cause = f" ({causes[0]})" if causes else ""
+        warnings.warn(f"no standard error: {why}{cause}", RuntimeWarning, stacklevel=2)
+        return Spread(np.nan, count, len(causes))
     return Spread(float(np.std(values, ddof=1)), count)
 
 

@@ -52,10 +52,10 @@ class Estimator(Method):
 
     def average(self, cohort: Cohort, estimand: Estimand, context: Context) -> Average:
         def statistic(cohort: Cohort, context: Context) -> float:
-            return self.estimate(Fits(cohort, estimand, context))
+            return self.estimate(Fits.of(cohort, estimand, context))
 
         self.check(estimand, cohort.names)
-        fits = Fits(cohort, estimand, context)
+        fits = Fits.of(cohort, estimand, context)
         estimate, diagnostics = float(self.estimate(fits)), self.diagnostics(fits)
         if (variance := self.variance(fits)) is not None:
             return Average.normal(estimate, float(np.sqrt(variance)), diagnostics)

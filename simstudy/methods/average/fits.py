@@ -6,7 +6,6 @@ is the same whichever estimator asks first.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -63,17 +62,28 @@ class _NoEvents(Model):
 
 @dataclass(frozen=True)
 class Fits:
+    #: Sorted by time, which makes every search among times several times faster.
     cohort: Cohort
+    #: Each subject's row in the context's cohort.
+    order: Ints
+    #: The rows of each arm.
+    arms: tuple[Ints, Ints]
+    restricted: transforms.Restricted
     estimand: Estimand
     context: Context
 
-    @cached_property
-    def arms(self) -> tuple[Ints, Ints]:
-        return np.flatnonzero(~self.cohort.treatment), np.flatnonzero(self.cohort.treatment)
+    @classmethod
+    def of(cls, cohort: Cohort, estimand: Estimand, context: Context) -> "Fits":
+        def arrange(
+            _: np.random.Generator,
+        ) -> tuple[Cohort, Ints, tuple[Ints, Ints], transforms.Restricted]:
+            order = np.argsort(cohort.time, kind="stable")
+            data = cohort.take(order)
+            arms = np.flatnonzero(~data.treatment), np.flatnonzero(data.treatment)
+            return data, order, arms, transforms.restrict(data.time, data.event, estimand)
 
-    @cached_property
-    def restricted(self) -> transforms.Restricted:
-        return transforms.restrict(self.cohort.time, self.cohort.event, self.estimand)
+        arranged = context.shared(["average", estimand.kind, estimand.at], arrange)
+        return cls(*arranged, estimand, context)
 
     def assigned(self, treatment: Treatment) -> Floats:
         """Each subject's chance of the arm that they are in, before any floor."""
@@ -159,8 +169,9 @@ class Fits:
         predictors = [self._predictor(model) for model in models]
         size = min(predictor.block for predictor in predictors)
         folds = np.zeros(len(rows), dtype=np.intp)
-        for predictor in predictors:
-            folds = folds * (predictor.fold.max() + 1) + predictor.fold[rows]
+        for model, predictor in zip(models, predictors, strict=True):
+            if model.splits > 1:
+                folds = folds * model.splits + predictor.fold[rows]
         for part in tables.partition(folds):
             for start in range(0, len(part), size):
                 block = rows[part[start : start + size]]
@@ -190,7 +201,7 @@ class Fits:
     def _truth(self) -> Truth:
         if self.context.truth is None:
             raise InputError("the learner 'truth' needs a simulated cohort, whose truth is known")
-        return self.context.truth
+        return self.context.truth.take(self.order)
 
     def _inputs(self, nuisance: Nuisance) -> Inputs:
         by_cell, folds = nuisance.learner == "saturated", nuisance.splits
@@ -215,12 +226,13 @@ class Fits:
             raise FitError(f"{n} subjects cannot fill {count} folds")
 
         def deal(rng: np.random.Generator) -> Ints:
-            rows = self.context.rows if isinstance(self.context, Resample) else np.arange(n)
+            context = self.context
+            rows = context.rows[self.order] if isinstance(context, Resample) else self.order
             _, first, subject = np.unique(rows, return_index=True, return_inverse=True)
             order = np.lexsort((rng.random(len(first)), self.cohort.treatment[first]))
             return (np.argsort(order) % count)[subject]
 
-        return self.context.shared(["folds", count], deal)
+        return self._shared(["folds", count], deal)
 
     def _predictor(self, model: Survival) -> Predictor:
         def fit(rng: np.random.Generator) -> Predictor:

@@ -22,6 +22,8 @@ from simstudy.scenarios.families import Fixed, Moved, Poisson
 _BLOCK_VALUES = 1 << 20
 #: Cells into which time is cut for a curve without jumps. They are narrowest near time zero.
 _CELLS = 200
+#: The same for a posterior mean, where each time costs all the draws.
+_POSTERIOR_CELLS = 50
 
 # exp(-hazard * exp(r)) is bounded within pi/2 of the real r axis. So Chebyshev interpolation on a
 # panel of this width gains a factor of 2.8 with each node, and is within 1e-7 of any such mixture.
@@ -63,7 +65,9 @@ class Table:
 
     def at(self, column: Ints) -> Floats:
         """Each subject's function in a column of their own."""
-        return np.einsum("ik,ik->i", self.values[self.group, column], self.weights)
+        _, columns, k = self.values.shape
+        own = self.values.reshape(-1, k).take(self.group * columns + column, axis=0)
+        return np.einsum("ik,ik->i", own, self.weights)
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,8 @@ class Grid:
     def of(cls, curves: Curves, horizon: float) -> "Grid":
         jumps = _jumps(curves, horizon)
         if jumps is None:
-            return cls(horizon * np.linspace(0.0, 1.0, _CELLS + 1) ** 2, steps=False)
+            cells = _POSTERIOR_CELLS if isinstance(curves, Posterior) else _CELLS
+            return cls(horizon * np.linspace(0.0, 1.0, cells + 1) ** 2, steps=False)
         inside = jumps[(jumps > 0) & (jumps < horizon)]
         return cls(np.concatenate([[0.0], inside, [horizon]]), steps=True)
 

@@ -5,7 +5,7 @@
 The estimand is RMST or survival at a horizon. At equal times, events precede censorings.
 
 Sums are exact for step curves, to about 1e-7 under proportional hazards. A curve without jumps is
-integrated over 200 cells.
+integrated over 200 cells, or 50 if it is a mean over posterior draws.
 """
 
 from typing import NamedTuple
