@@ -1,0 +1,1 @@
+"""Stored tables to a page, with its tables and figures as files."""
