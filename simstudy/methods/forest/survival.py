@@ -10,7 +10,7 @@ from simstudy.cohort import Floats, Ints, Sample
 from simstudy.errors import FitError
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.forest.drops import UNIT, Drops, ForestCurves
-from simstudy.methods.forest.trees import LogRank, Plan, Trees, grow
+from simstudy.methods.forest.trees import BLOCK, LogRank, Plan, Trees, count, grow
 from simstudy.settings import Count, Range
 
 
@@ -21,14 +21,14 @@ class SurvivalForestModel(Model):
     #: The distinct event times.
     times: Floats
     last_time: float
-    block: int = 8192
+    block: int = BLOCK
 
     def predict(self, x: Floats) -> ForestCurves:
         return self.predict_own(x, np.full(len(x), -1))
 
     def predict_own(self, x: Floats, training: Ints) -> ForestCurves:
         leaves = self.trees.route(x, training)
-        mass = float(UNIT) * (leaves >= 0).sum(axis=0, dtype=np.int32)
+        mass = float(UNIT) * count(leaves)
         return ForestCurves(self.times, self.drops, leaves, mass, self.last_time)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from simstudy.compiled import kernel
 from simstudy.errors import FitError
 from simstudy.methods.forest import growing
 from simstudy.methods.forest.growing import Array
+from simstudy.settings import Range
+
+#: Subjects to route at once. They share the cost of visiting a node, and take 4 bytes a tree each.
+BLOCK = 8192
+
+#: The part of its parent that each child must hold.
+Share: TypeAlias = Annotated[float, Range(0, 0.5, open=True)]
 
 
 @dataclass(frozen=True)
@@ -78,9 +86,9 @@ class Leaves:
     members: Ints
 
     def means(self, values: Floats) -> Floats:
-        """Each leaf's mean of `values`, then a zero for the leaf -1 of a tree that is left out."""
-        means = np.zeros(len(self.starts))
-        _means(self.starts, self.members, np.array(values, dtype=np.float64), means)
+        """Each leaf's mean of the training rows' `values`."""
+        means = np.empty(len(self.starts) - 1)
+        _leaf_means(self.starts, self.members, np.array(values, dtype=np.float64), means)
         return means
 
 
@@ -109,6 +117,23 @@ class Trees:
         work = np.empty((5, len(x) + 1), np.uint32)
         growing.route(self.roots, self.nodes, self.drawn, ranks, own, work, leaves)
         return leaves
+
+
+def blocks(n: int) -> list[slice]:
+    """Consecutive blocks of n subjects; there is always at least one."""
+    return [slice(start, start + BLOCK) for start in range(0, max(n, 1), BLOCK)]
+
+
+def count(leaves: Ints) -> Ints:
+    """The number of trees that serve each subject, given the result of `Trees.route`."""
+    return (leaves >= 0).sum(axis=0, dtype=np.int32)
+
+
+def forest_mean(leaves: Ints, values: Floats) -> Floats:
+    """Each subject's mean, over its `leaves`, of a value per leaf."""
+    totals = np.zeros(leaves.shape[1])
+    _add_leaves(leaves, values, totals)
+    return totals / count(leaves)
 
 
 def grow(
@@ -162,9 +187,16 @@ def grow(
 
 
 @kernel()
-def _means(starts: Array, members: Array, values: Array, out: Array) -> None:
+def _leaf_means(starts: Array, members: Array, values: Array, out: Array) -> None:
     for leaf in range(len(starts) - 1):
         total = 0.0
         for k in range(starts[leaf], starts[leaf + 1]):
             total += values[members[k]]
         out[leaf] = total / (starts[leaf + 1] - starts[leaf])
+
+
+@kernel()
+def _add_leaves(leaves: Array, values: Array, totals: Array) -> None:
+    for tree in range(len(leaves)):
+        for i in range(len(totals)):
+            totals[i] += values[np.uint64(max(leaves[tree, i], 0))] * (leaves[tree, i] >= 0)

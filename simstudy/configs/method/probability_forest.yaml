@@ -1,0 +1,2 @@
+description: Honest probability forest, a classifier for the propensity score
+_target_: simstudy.methods.forest.regression.ProbabilityForest
