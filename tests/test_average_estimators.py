@@ -109,12 +109,14 @@ def test_direct_weighting_and_its_diagnostics_follow_their_formulas():
     means = [np.average(u[arm], weights=v[arm]) for arm in (~z, z)]
     assert result.estimate == pytest.approx(means[1] - means[0])
     sizes = [v[arm].sum() ** 2 / np.sum(v[arm] ** 2) for arm in (~z, z)]
+    at_end = np.where(z, *(truth.censoring[arm].value(SURVIVAL) for arm in (1, 0)))
     assert result.diagnostics == pytest.approx(
         {
             "effective_control": sizes[0],
             "effective_treated": sizes[1],
             "effective_sample_size": sum(sizes),
             "largest_weight": weight.max(),
+            "unfollowed": np.mean(at_end < 0.5),
             "floored": np.mean((e < 0.2) | (g < 0.5)),
         }
     )

@@ -103,3 +103,39 @@ blocks:
         label: iptw_ipcw_km_right
         treatment: *treatment_2025
         censoring: *censoring_2025
+
+  # Positivity is weak above and good here. The default models are right; a wrong one lacks the
+  # two covariates that are needed.
+  - scenario: {name: variable_inclusion, n: 8000}
+    methods:
+      - method: aiptw_aipcw
+        label: all_right
+      - method: aiptw_aipcw
+        label: treatment_censoring_right
+        outcome: &lacking {covariates: [instrument, precision, dropout, noise]}
+      - method: aiptw_aipcw
+        label: treatment_outcome_right
+        censoring: *lacking
+      - method: aiptw_aipcw
+        label: treatment_right
+        censoring: *lacking
+        outcome: *lacking
+      - method: aiptw_aipcw
+        label: censoring_outcome_right
+        treatment: *lacking
+      - method: aiptw_aipcw
+        label: censoring_right
+        treatment: *lacking
+        outcome: *lacking
+      - method: aiptw_aipcw
+        label: outcome_right
+        treatment: *lacking
+        censoring: *lacking
+      - method: aiptw_aipcw
+        label: none_right
+        treatment: *lacking
+        censoring: *lacking
+        outcome: *lacking
+      - {method: gformula, label: gformula_right}
+      - {method: gformula, label: gformula_wrong, outcome: *lacking}
+      - {method: iptw_ipcw_km, label: iptw_ipcw_km_right}

@@ -83,6 +83,9 @@ class Estimator(Method):
                 floored |= fits.assigned(treatment) < treatment.floor
             if censoring:
                 floored |= fits.uncensored(censoring) < censoring.floor
+                # Such subjects are mostly censored long before the floor can bind.
+                unfollowed = fits.reaching_horizon(censoring) < censoring.floor
+                figures["unfollowed"] = float(unfollowed.mean())
             figures["floored"] = float(floored.mean())
         if by_cell := [model for model in self.nuisances if model.learner == "saturated"]:
             figures["empty_cells"] = float(max(map(fits.empty_cells, by_cell)))

@@ -126,6 +126,14 @@ class Fits:
 
         return self._transformed("uncensored", of, censoring)
 
+    def reaching_horizon(self, censoring: Censoring) -> Floats:
+        """G(horizon): each subject's chance of remaining uncensored to the end."""
+
+        def of(time: Floats, event: Flags, curves: Curves) -> Floats:
+            return curves.survival(tables.just_before(np.array([float(self.estimand.at)])))[:, 0]
+
+        return self._transformed("reaching_horizon", of, censoring)
+
     def censoring_weights(self, censoring: Censoring | None) -> Floats:
         if censoring is None:
             return np.ones(len(self.cohort))
