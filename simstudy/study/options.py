@@ -33,6 +33,8 @@ class Options:
     #: Discard stored results that were made with other settings, where a run would be refused.
     replace: bool = False
     dry_run: bool = False
+    #: Whether `simstudy run` ends by writing the report.
+    report: bool = True
 
     def __post_init__(self) -> None:
         if self.scheduler and self.jobs:
