@@ -237,3 +237,9 @@ def test_bj_dl_is_dr_dl_without_a_censoring_hazard(cohort):
         )
     )
     assert (bj == without).all() and (bj != dr).any()
+
+
+@pytest.mark.parametrize("name", ["dr_dl", "bj_dl"])
+def test_a_small_cohort_does_not_shrink_to_a_constant(name):
+    cohort, truth = load("hu2021", n=100, heterogeneity="ii").draw(100, 1)
+    assert effects(name, cohort).effect.std() > 0.4 * truth.effect(MEDIAN).std()

@@ -57,7 +57,7 @@ class RiskSets:
         if self._removed is not None:
             moved = self._removed * values
             shares += np.bincount(self._without, moved, size) - np.bincount(self._with, moved, size)
-        return np.cumsum(shares[:0:-1])[::-1]
+        return np.cumsum(shares[:0:-1], dtype=np.float64)[::-1]
 
     def likelihood(self, columns: Floats, coefficients: Floats) -> Evaluation:
         """The log partial likelihood of log risks `coefficients @ columns`; columns is (p, n)."""

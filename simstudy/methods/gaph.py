@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class Gaph(Learner):
     basis_size: Annotated[int, Range(3, 50)] = 10
     ties: Ties = "breslow"
 
+    preload: ClassVar[tuple[str, ...]] = ("scipy.linalg.lapack",)
+
     def fit(self, sample: Sample, rng: np.random.Generator) -> GaphModel:
         sets = RiskSets(sample.time, sample.event, self.ties)
         basis, columns = AdditiveBasis.of(sample.x[sets.order], self.basis_size)
@@ -67,7 +69,7 @@ def _fit(sets: RiskSets, basis: AdditiveBasis, columns: Floats) -> tuple[Floats,
     lowest, highest = basis.smoothing_for(1 + allowance, events), basis.smoothing_for(1, events)
     log_smoothing = basis.smoothing_for(1 + min(2, allowance / 10), events)
     penalty = basis.penalty(log_smoothing) + _RIDGE
-    beta = np.zeros(len(columns))
+    beta: Floats = np.zeros(len(columns))
     for _ in range(20 if basis.smooths else 0):
         fit = maximise(penalised(likelihood, penalty), beta, tolerance=1e-7)
         with np.errstate(all="ignore"):

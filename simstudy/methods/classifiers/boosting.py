@@ -1,7 +1,7 @@
 """Gradient-boosted trees for a binary label, grown by LightGBM."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Boosting(Classifier):
     rate: Probability = 0.1
     #: The least Σ p(1 - p) in a leaf.
     min_leaf_weight: NonNegative = 10.0
+
+    preload: ClassVar[tuple[str, ...]] = ("lightgbm",)
 
     def fit(self, x: Floats, label: Flags, rng: np.random.Generator) -> Probabilities:
         if label.all() or not label.any() or (x == x[0]).all():  # nothing to split

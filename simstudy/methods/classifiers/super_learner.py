@@ -1,7 +1,7 @@
 """The Super Learner: a weighted mean of classifiers, with weights from cross-validation."""
 
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -52,6 +52,8 @@ class SuperLearner(Classifier):
 
     library: tuple[Classifier, ...] = field(default_factory=_paper_library)
     folds: Folds = 3
+
+    preload: ClassVar[tuple[str, ...]] = ("scipy.optimize",)
 
     def __post_init__(self) -> None:
         if not self.library:

@@ -6,7 +6,7 @@ Up to a constant, each method's Brier loss is the squared error against a pseudo
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -63,6 +63,8 @@ class BrierNetworks(Learner):
     epochs: Count = 12
     #: A small sample gets as many more epochs as make up this many steps.
     min_steps: Count = 100
+
+    preload: ClassVar[tuple[str, ...]] = ("scipy.optimize", "simstudy.methods.networks.stacked")
 
     @abstractmethod
     def outcomes(self, sample: Sample, nuisance: Nuisance) -> Floats:

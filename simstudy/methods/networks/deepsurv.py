@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -67,6 +67,8 @@ class DeepSurv(Learner):
     min_epochs: Count = 15
     #: The share of subjects held out to choose the epoch. With 0, the training set chooses it.
     validation: Annotated[float, Range(0, 0.5)] = 0.2
+
+    preload: ClassVar[tuple[str, ...]] = ("simstudy.methods.networks.risk",)
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> DeepSurvModel:
         from simstudy.methods.networks.risk import train

@@ -15,6 +15,9 @@ from simstudy.methods.networks.training import Adam, Dropout, glorot, isolated, 
 if TYPE_CHECKING:
     from simstudy.methods.networks.brier import BrierNetworks
 
+#: Under this many subjects the penalty weakens.
+_SMALL = 250
+
 
 def _inputs(x: Floats) -> Tensor:
     """With a column of ones, whose weights are the hidden units' biases."""
@@ -57,8 +60,10 @@ def _optimiser(
     share = np.clip(targets.mean(axis=0), 1e-3, 1 - 1e-3)
     start = [first, glorot(rng, units, 1, (networks, 1, units)), logit(share)[:, None, None]]
     # Squared error over its variance acts as a log likelihood, so this is one normal prior at every
-    # horizon and sample size. On the input weights it narrows as more covariates share the signal.
-    penalty = settings.penalty * 4 * share * (1 - share) / n
+    # horizon. On the input weights it narrows as more covariates share the signal.
+    # It widens in a small sample, where it would otherwise pull the whole network to a constant.
+    variance = np.clip(targets.var(axis=0), 1e-3, share * (1 - share) + 1e-3)
+    penalty = settings.penalty * 4 * variance / n * min(1.0, n / _SMALL) ** 0.5
     inputs = np.outer(np.repeat(penalty, units), np.append(np.full(p, p / 10), 0.0))
     return Adam(start, [inputs, penalty[:, None, None], 0.0])
 

@@ -75,7 +75,7 @@ class Tshee(CurveMethod):
 
     #: The most periods that time is cut into.
     bins: Annotated[int, Range(1, 200)] = 20
-    event: Library = Library((Boosting(rounds=30, depth=3, rate=0.3),), (LogisticGam(),))
+    event: Library = Library(per_arm=(Boosting(rounds=30, depth=3, rate=0.3), LogisticGam()))
     censoring: Library = Library(per_arm=(Logistic(),))
     #: For the Super Learners of the two hazards.
     folds: Folds = 3
