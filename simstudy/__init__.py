@@ -9,7 +9,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "run": "simstudy.study.commands",
     "simulate": "simstudy.study.commands",
-    "estimate": "simstudy.analysis.individual",
+    "estimate": "simstudy.analysis.estimation",
+    "average_effect": "simstudy.analysis.estimation",
+    "DataWarning": "simstudy.analysis.fitting",
     "InputError": "simstudy.errors",
     "FitError": "simstudy.errors",
 }

@@ -1,0 +1,1 @@
+"""A user's own cohort: reading it, checking it, and the case-study analysis."""

@@ -1,0 +1,115 @@
+"""`estimate` and `average_effect`: any method, on a DataFrame."""
+
+import os
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from simstudy.analysis import fitting
+from simstudy.analysis.data import prepare
+from simstudy.analysis.layout import Layout, counted
+from simstudy.analysis.question import AVERAGE_METHOD, INDIVIDUAL_METHOD, Choice, estimand_for
+from simstudy.analysis.threads import one_thread
+from simstudy.errors import FitError
+from simstudy.estimands import Estimand
+from simstudy.methods import apply
+from simstudy.methods.base import Average, IndividualMethod
+
+
+@dataclass(frozen=True)
+class AverageEffect(Average):
+    """Treated less control, with its standard error, its 95% interval, and what it is of."""
+
+    estimand: Estimand = field(kw_only=True)
+
+
+def estimate(
+    df: pd.DataFrame,
+    time: Hashable = "time",
+    event: Hashable = "event",
+    treatment: Hashable = "treatment",
+    covariates: Iterable[Hashable] | None = None,
+    method: str | Mapping[str, Any] = INDIVIDUAL_METHOD,
+    estimand: str | None = None,
+    horizon: float | None = None,
+    seed: int = 1,
+    *,
+    quantile: float | None = None,
+    extrapolate: bool = False,
+    config_dir: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Each subject's treatment effect.
+
+    Returns, on `df`'s index, the estimand under `control` and `treated`, their difference
+    `effect`, and its 95% interval `lower` to `upper` where the method has one. The default
+    estimand is RMST, at a horizon that both arms support; `.attrs` holds both.
+
+    A median or other quantile beyond an arm's follow-up is NaN, and is marked in
+    `control_not_reached` or `treated_not_reached`. With `extrapolate` it keeps the mark and has
+    the value that a study scores: the model's own, or else the end of follow-up.
+
+    `method` is a name, or a mapping such as {"method": "rsf", "trees": 200}. The `options` settle
+    an ambiguous table: treated, control, event_level, id, exclude, factors, missing, decimal and
+    drop_invalid. Whatever is left out or changed raises a `DataWarning`.
+    """
+    choice = Choice.of(method, config_dir)
+    columns = {"time": time, "event": event, "treatment": treatment, "covariates": covariates}
+    data = prepare(df, Layout.of(**columns, **options))
+    asked = estimand_for(data.cohort, estimand, horizon, quantile)
+    choice.check(data.cohort, asked)
+    fitting.warn(data.notes)
+    with one_thread(choice.method):
+        fit = fitting.Fit.of(choice, data.cohort, asked, choice.context(seed))
+    table = fitting.effects_table(fit.found, asked, fit.follow_up, extrapolate)
+    fitting.warn([] if extrapolate else fitting.unreached_notes(table))
+    return fitting.on_index(table, data)
+
+
+def average_effect(
+    df: pd.DataFrame,
+    time: Hashable = "time",
+    event: Hashable = "event",
+    treatment: Hashable = "treatment",
+    covariates: Iterable[Hashable] | None = None,
+    method: str | Mapping[str, Any] = AVERAGE_METHOD,
+    estimand: str | None = None,
+    horizon: float | None = None,
+    seed: int = 1,
+    *,
+    quantile: float | None = None,
+    bootstrap: int = 200,
+    extrapolate: bool = False,
+    config_dir: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> AverageEffect:
+    """The average treatment effect: `.estimate`, `.se`, `.lower` and `.upper`.
+
+    The arguments are those of `estimate`. A method without a formula or posterior draws for its
+    standard error takes `bootstrap` resamples; 0 leaves it NaN. An average of quantiles of which
+    any is not reached raises FitError, unless asked to `extrapolate`.
+    """
+    choice = Choice.of(method, config_dir)
+    columns = {"time": time, "event": event, "treatment": treatment, "covariates": covariates}
+    data = prepare(df, Layout.of(**columns, **options))
+    cohort, context = data.cohort, choice.context(seed, bootstrap)
+    asked = estimand_for(cohort, estimand, horizon, quantile)
+    choice.check(cohort, asked)
+    fitting.warn(data.notes)
+    with one_thread(choice.method):
+        if asked.horizon is None and isinstance(choice.method, IndividualMethod):
+            fit = fitting.Fit.of(choice, cohort, asked, context)
+            beyond = fitting.not_reached(fit.found, asked, fit.follow_up).any(axis=0)
+            if beyond.any() and not extrapolate:
+                raise FitError(
+                    f"the {asked.name} is not reached within follow-up for "
+                    f"{counted(int(beyond.sum()), 'subject')}, so the data do not give its "
+                    "average; use estimand='rmst', or accept a guess with extrapolate=True"
+                )
+            average = fit.mean(context)
+            average.diagnostics["unreached"] = float(beyond.mean())
+        else:
+            average = apply.average_effect(choice.method, cohort, asked, context)
+    return AverageEffect(**vars(average), estimand=asked)

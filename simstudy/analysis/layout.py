@@ -1,0 +1,118 @@
+"""What the user says about a table's columns, and how messages point back at it."""
+
+import shlex
+import unicodedata
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from simstudy.cohort import Flags
+from simstudy.errors import InputError, unknown
+
+_LISTS = ("covariates", "exclude", "factors", "id", "treated", "control", "event_level", "missing")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which column is which, and the options that settle an ambiguous one.
+
+    Wherever a tuple is declared, a single value or any other collection will do.
+    """
+
+    time: Hashable
+    event: Hashable
+    treatment: Hashable
+    #: By default every other column, less identifiers and dates.
+    covariates: tuple[Any, ...] | None = None
+    exclude: tuple[Any, ...] = ()
+    #: Covariates whose numbers are the codes of levels.
+    factors: tuple[Any, ...] = ()
+    id: tuple[Any, ...] = ()
+    treated: tuple[Any, ...] = ()
+    control: tuple[Any, ...] = ()
+    #: The levels that count as an event; all others count as censored.
+    event_level: tuple[Any, ...] = ()
+    #: Further spellings of a missing value.
+    missing: tuple[Any, ...] = ()
+    decimal: str | None = None
+    #: Leave out the rows whose time, event or treatment is missing, or whose time is negative.
+    drop_invalid: bool = False
+    #: Where the options were typed, so that a message spells them in the same way.
+    style: Literal["python", "command", "scenario"] = "python"
+
+    def __post_init__(self) -> None:
+        for name in _LISTS:
+            value = getattr(self, name)
+            if value is None:
+                value = None if name == "covariates" else ()
+            elif isinstance(value, str) or not isinstance(value, Iterable):
+                value = (value,)
+            object.__setattr__(self, name, None if value is None else tuple(value))
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"{self.option('decimal')} must be '.' or ',', not {self.decimal!r}")
+
+    @classmethod
+    def of(cls, **options: Any) -> "Layout":
+        names = [item.name for item in fields(cls)]
+        for name in options.keys() - names:
+            raise unknown("option", name, names[:-1])
+        return cls(**options)
+
+    def option(self, name: str, value: object = None) -> str:
+        return spelt(self.style, name, value)
+
+
+def spelt(style: str, name: str, value: object = None) -> str:
+    """An option as the user would type it."""
+    if style == "python":
+        return f"{name}={'' if value is None else repr(value)}"
+    text = "" if value is None else shlex.quote(str(value))
+    if style == "scenario":
+        return f"scenario.{name}={'true' if value is True else text}"
+    return f"--{name.replace('_', '-')} {'' if value is True else text}".strip()
+
+
+def tidy(value: object) -> str:
+    """A name or a cell without stray spaces and invisible marks."""
+    text = str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "")
+    return " ".join(text.split())
+
+
+def fold(value: object) -> str:
+    """What the spellings of one name or level have in common."""
+    return tidy(value).casefold()
+
+
+def position(frame: pd.DataFrame, name: Hashable, where: str = "") -> int:
+    """The column with this name or, failing that, with this name in another case or spacing."""
+    labels = list(frame.columns)
+    found = [j for j, label in enumerate(labels) if label == name]
+    found = found or [j for j, label in enumerate(labels) if fold(label) == fold(name)]
+    if not found:
+        raise unknown("column", name, labels, where)
+    if len(found) > 1:
+        places = " and ".join(str(j + 1) for j in found)
+        raise InputError(f"columns {places} are both called {tidy(name)!r}; rename one")
+    return found[0]
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    listed = [str(item) for item in items]
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more
+
+
+def rows(index: pd.Index, which: Flags, limit: int = 5) -> str:
+    """Names some rows: a file's by their line, and a DataFrame's by their label."""
+    labels = index[np.flatnonzero(which)]
+    noun = "line" if index.name == "line" else "row"
+    return f"{noun}{'s' if len(labels) > 1 else ''} {some(labels, limit)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,145 @@
+"""The three columns that every cohort has: time, event and treatment."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from simstudy.analysis.cells import TRUTH, Column, Levels, key_of
+from simstudy.analysis.layout import Layout, fold, rows, some
+from simstudy.cohort import Flags, Floats
+from simstudy.errors import InputError, unknown
+
+_EVENT = {"event", "dead", "death", "died", "deceased", "failed", "failure", "relapse", "relapsed"}
+_CENSORED = {"censored", "censor", "alive", "living", "no event", "event-free"}
+_TREATED = {"treated", "treatment", "active", "exposed", "intervention", "experimental"}
+_CONTROL = {"control", "placebo", "untreated", "unexposed", "none", "sham"}
+#: Names under which a 1 or a yes may well mean the opposite. R's `cens` is 1 for an event.
+_REVERSED_EVENT = re.compile(r"censor|cnsr|alive|surviv(ed|or)")
+_REVERSED_TREATMENT = re.compile(r"(is.?)?(control|placebo|untreated|unexposed)(.?(arm|group))?")
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A column read as yes or no, with the levels on each side as the table spells them."""
+
+    name: str
+    yes: tuple[str, ...]
+    no: tuple[str, ...]
+
+
+def times(column: Column, layout: Layout) -> Floats:
+    if column.dated:
+        raise InputError(f"the time column {column.name!r} holds dates; it must hold durations")
+    if (words := column.words).any():
+        raise InputError(
+            f"the time column {column.name!r} must hold numbers, but has {column.shown(words)}; "
+            f"if that means missing, say so with {layout.option('missing')}"
+        )
+    return column.numbers
+
+
+def invalid(time: Column, event: Column, treatment: Column, layout: Layout) -> Flags:
+    """The rows that no method can use. Unless the layout says to drop them, they are an error."""
+    faults = [(column, "is missing", column.missing) for column in (time, event, treatment)]
+    values = times(time, layout)
+    faults += [(time, "is negative", values < 0), (time, "is infinite", np.isposinf(values))]
+    for column, fault, which in faults:
+        if not layout.drop_invalid and which.any():
+            raise InputError(
+                f"{column.name!r} {fault} in {rows(column.index, which)}; correct the data, "
+                f"or leave such rows out with {layout.option('drop_invalid', True)}"
+            )
+    return np.any([which for *_, which in faults], axis=0)
+
+
+def events(column: Column, layout: Layout) -> tuple[Flags, Coding]:
+    levels = column.levels
+    yes = _stated(levels, layout.event_level, column, layout.option("event_level"))
+    if not yes:
+        sides = [_side(key, _EVENT, _CENSORED) for key in levels.keys]
+        bare = all(key in TRUTH for key in levels.keys)
+        if None in sides or (bare and _REVERSED_EVENT.search(fold(column.name))):
+            raise InputError(
+                f"the event column {column.name!r} has {_listed(column)}, and it is not clear "
+                "which is an event; name it, as in "
+                f"{layout.option('event_level', levels.labels[-1])} (all others count as censored)"
+            )
+        yes = [code for code, side in enumerate(sides) if side]
+    no = [code for code in range(len(levels.keys)) if code not in yes]
+    return _among(levels, yes), _coding(column, yes, no)
+
+
+def treatments(column: Column, layout: Layout) -> tuple[Flags, Flags, Coding]:
+    """Who is treated, and who is in either arm."""
+    levels = column.levels
+    every = range(len(levels.keys))
+    if len(every) < 2:
+        raise InputError(
+            f"the treatment column {column.name!r} has only {_listed(column)}; two arms are needed"
+        )
+    yes = _stated(levels, layout.treated, column, layout.option("treated"))
+    no = _stated(levels, layout.control, column, layout.option("control"))
+    if both := set(yes) & set(no):
+        raise InputError(f"{levels.labels[both.pop()]!r} cannot be both treated and control")
+    if not yes and not no:
+        sides = [_side(key, _TREATED, _CONTROL) for key in levels.keys]
+        bare = all(key in TRUTH for key in levels.keys)
+        if bare and _REVERSED_TREATMENT.fullmatch(fold(column.name)):
+            sides = [None] * len(sides)
+        if len(every) == 2 and sides.count(False) == 1 and not bare:
+            # Against a placebo any name is the treatment, but 0 and 2 may be any two codes.
+            sides = [side if side is False or levels.keys[0] == "0" else True for side in sides]
+        if None not in sides and len(set(sides)) == 2 and (bare or len(every) == 2):
+            yes, no = ([code for code in every if sides[code] is side] for side in (True, False))
+    rest = [code for code in every if code not in yes + no]
+    if len(rest) == 1:
+        yes, no = yes or rest, no or rest
+    if not yes or not no:
+        choice = layout.option("treated", levels.labels[-1])
+        if len(every) > 2:
+            choice += f" and {layout.option('control', levels.labels[0])} (others are left out)"
+        raise InputError(
+            f"the treatment column {column.name!r} has {_listed(column)}, and it is not clear "
+            f"which to compare with which; say so, as in {choice}"
+        )
+    return _among(levels, yes), _among(levels, yes + no), _coding(column, yes, no)
+
+
+def _side(key: str, yes: set[str], no: set[str]) -> bool | None:
+    if key in TRUTH:
+        return TRUTH[key] == "1"
+    if key in no or (key.startswith("no ") and no is _CONTROL):
+        return False
+    return True if key in yes else None
+
+
+def _stated(levels: Levels, values: tuple[Any, ...], column: Column, option: str) -> list[int]:
+    codes = []
+    for value in values:
+        code = levels.find(key_of(value))
+        if code is None:
+            raise unknown(f"level of {column.name!r}:", value, levels.labels, option.rstrip("="))
+        codes.append(code)
+    return codes
+
+
+def _among(levels: Levels, codes: list[int]) -> Flags:
+    chosen = np.zeros(len(levels.keys), dtype=bool)
+    chosen[codes] = True
+    return chosen[levels.codes]
+
+
+def _coding(column: Column, yes: list[int], no: list[int]) -> Coding:
+    labels = column.levels.labels
+    return Coding(column.name, tuple(labels[c] for c in yes), tuple(labels[c] for c in no))
+
+
+def _listed(column: Column) -> str:
+    levels = column.levels
+    shown = []
+    for code, (label, count) in enumerate(zip(levels.labels[:6], levels.counts, strict=False)):
+        where = rows(column.index, levels.codes == code, 5 if count <= 5 else 2)
+        shown.append(f"{label!r} ({where})")
+    return f"the level{'s' * (len(shown) > 1)} " + some([*shown, *levels.labels[6:]], 6)
