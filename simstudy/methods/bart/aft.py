@@ -46,7 +46,7 @@ def sample_posterior(
 ) -> BartModel:
     """Run the chain on log times `y`, under priors that are given in steps of size `step`."""
     latent = Latent(np.flatnonzero(~event))
-    chain.run(rng, trees.padded((y - centre) / step), trees, noise, latent)
+    chain.run(rng, trees.padded((y - centre) / step), [trees], noise, latent)
     return BartModel(trees.draws(step, centre), noise.draws(step))
 
 
@@ -81,8 +81,8 @@ class NormalBart(Chain, Learner):
 
 
 @dataclass(frozen=True)
-class MixtureBart(Chain, Learner):
-    """AFT-BART-NP: errors from a centred Dirichlet-process mixture, with AFTrees' priors."""
+class MixtureChain(Chain):
+    """A chain whose errors follow a centred Dirichlet-process mixture, with AFTrees' priors."""
 
     components: Annotated[int, Range(1, 10_000)] = 200
     #: A split's prior picks a variable with c cuts in proportion to c ** -cut_penalty. AFTrees'
@@ -92,7 +92,10 @@ class MixtureBart(Chain, Learner):
     #: The prior variance of the component means: κ as in the model, or κ² as AFTrees computes it.
     mean_variance: Literal["kappa", "kappa_squared"] = "kappa"
 
-    def fit(self, sample: Sample, rng: np.random.Generator) -> BartModel:
+    def priors(
+        self, sample: Sample, rng: np.random.Generator
+    ) -> tuple[Floats, float, float, MixtureNoise]:
+        """The log times, their centre, the size of a fixed-point step, and the error's state."""
         y = _spread_log_times(sample)
         marginal = Lognormal().solve(replace(sample, x=sample.x[:, :0]))
         try:
@@ -106,6 +109,17 @@ class MixtureBart(Chain, Learner):
         noise = MixtureNoise(
             len(y), sigma / step, kappa / step**2, spread / step**2, means, 1 / step
         )
-        bins, leaf_sd = Bins.of(sample.x), self.leaf_sd(RESOLUTION)
-        trees = Trees(bins, sample.x, self.trees, FOUR_MOVES, leaf_sd, self.cut_penalty)
-        return sample_posterior(self, rng, y, sample.event, trees, noise, step, marginal.intercept)
+        return y, marginal.intercept, step, noise
+
+    def trees_on(self, x: Floats, count: int, leaf_sd: float, basis: Floats | None = None) -> Trees:
+        return Trees(Bins.of(x), x, count, FOUR_MOVES, leaf_sd, self.cut_penalty, basis)
+
+
+@dataclass(frozen=True)
+class MixtureBart(MixtureChain, Learner):
+    """AFT-BART-NP (Henderson, Louis, Rosner & Varadhan, 2020)."""
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> BartModel:
+        y, centre, step, noise = self.priors(sample, rng)
+        trees = self.trees_on(sample.x, self.trees, self.leaf_sd(RESOLUTION))
+        return sample_posterior(self, rng, y, sample.event, trees, noise, step, centre)

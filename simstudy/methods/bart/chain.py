@@ -1,5 +1,6 @@
 """The Markov chain that every BART model runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -30,15 +31,17 @@ class Chain:
         self,
         rng: np.random.Generator,
         residual: Ints,
-        trees: Trees,
+        sums: Sequence[Trees],
         noise: NormalNoise,
         latent: Latent,
     ) -> None:
         source = source_of(rng)
         for iteration in range(self.burn_in + self.draws):
-            trees.update(source, residual, noise.sigma)
+            for trees in sums:
+                trees.update(source, residual, noise.sigma)
             noise.update(source, residual)
             latent.update(source, residual, noise.sigma)
             if iteration >= self.burn_in:
-                trees.keep()
+                for trees in sums:
+                    trees.keep()
                 noise.keep()

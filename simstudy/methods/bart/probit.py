@@ -47,5 +47,5 @@ class ProbitBart(Chain, Classifier):
         trees = Trees(Bins.of(x), x, self.trees, GROW_AND_PRUNE, self.leaf_sd(RESOLUTION))
         noise = _UnitNoise(len(x), 1 / step, 0.0)
         latent = Latent(np.arange(len(x)), np.where(label, 1.0, -1.0))
-        self.run(rng, trees.padded(np.zeros(len(x))), trees, noise, latent)
+        self.run(rng, trees.padded(np.zeros(len(x))), [trees], noise, latent)
         return ProbitModel(trees.draws(step), noise.draws(step))

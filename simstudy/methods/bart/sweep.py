@@ -4,8 +4,8 @@ Residuals and leaf values are fixed-point integers. Integer sums vectorise witho
 error, so a residual never drifts and a chain does not depend on the processor's vector width.
 
 A tree is a table with one row per node. The root is row 0, and a node's children are the rows
-`left` and `left` + 1. Each subject carries one byte per tree, the row of its leaf, so every pass over
-the subjects is a branch-free masked loop.
+`left` and `left` + 1. Each subject carries one byte per tree, the row of its leaf, so every pass
+over the subjects is a branch-free masked loop.
 """
 
 import math
@@ -18,19 +18,25 @@ from simstudy.cohort import Floats, Ints
 from simstudy.compiled import kernel
 from simstudy.methods.bart.source import Source
 
-#: `left` is 0 in a leaf, and `depth` is 0 in a row that is not in use. `count` is in subjects.
+#: `left` is 0 in a leaf, and `depth` is 0 in a row that is not in use. `count` is in subjects,
+#: and `mass` is the sum of their squared basis values.
 NODE = np.dtype(
     [(name, "u1") for name in ("left", "parent", "depth", "cut")]
-    + [(name, "i4") for name in ("variable", "count", "value")],
+    + [(name, "i4") for name in ("variable", "count", "value")]
+    + [("mass", "f8")],
     align=True,
 )
+#: What each subject's leaf value is multiplied by: float32 in [-1, 1], or None for ones.
+Basis: TypeAlias = Floats | None
 Tree: TypeAlias = Any  # an array of NODE, whose fields Numba reads as attributes
 #: Rows in a tree, and also the leaf of the subjects that only pad the arrays.
 NODES = 255
+_UNIT = 1 << 18  # fixed-point steps in a mass of one
+# As NumPy integers, which Numba does not compile a function anew for.
+_ROOT = np.int64(0)
 
 # Nothing here allocates, and reference counting would take a third of the time.
-_step = kernel(_nrt=False)
-_inline = kernel(_nrt=False, forceinline=True)
+_inline = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Rules(NamedTuple):
@@ -61,39 +67,54 @@ class State(NamedTuple):
 
 
 @_inline
-def _add_and_sum(residual: Ints, leaf: Ints, node: int, amount: int, block: int) -> int:
-    key, step, total = np.uint8(node), np.int32(amount), 0
+def _times(basis: Basis, subject: int, value: Any) -> Any:
+    if basis is None:
+        return np.int32(value)
+    return np.int32(basis[np.uint64(subject)] * np.float32(value))
+
+
+@_inline
+def _add_and_sum(
+    residual: Ints, basis: Basis, leaf: Ints, node: int, amount: int, block: int
+) -> int:
+    key, total = np.uint8(node), 0
     for start in range(0, len(residual), block):
         values, leaves = residual[start : start + block], leaf[start : start + block]
         part = np.int32(0)
         for i in range(len(values)):
             mask = np.int32(-np.int32(leaves[i] == key))
-            value = np.int32(values[i] + (step & mask))
+            value = np.int32(values[i] + (_times(basis, start + i, np.int32(amount)) & mask))
             values[i] = value
-            part = np.int32(part + (value & mask))
+            part = np.int32(part + (_times(basis, start + i, value) & mask))
         total += int(part)
     return total
 
 
 @_inline
-def _sum_and_count(residual: Ints, leaf: Ints, node: int, block: int) -> tuple[int, int]:
-    key, total, count = np.uint8(node), 0, np.int32(0)
+def _measure(
+    residual: Ints, basis: Basis, leaf: Ints, node: int, block: int
+) -> tuple[int, int, float]:
+    """A leaf's sum of basis times residual, its count, and its mass."""
+    key, total, count, mass = np.uint8(node), 0, np.int32(0), 0
     for start in range(0, len(residual), block):
         values, leaves = residual[start : start + block], leaf[start : start + block]
-        part = np.int32(0)
+        part, squares = np.int32(0), np.int32(0)
         for i in range(len(values)):
             mask = np.int32(-np.int32(leaves[i] == key))
-            part = np.int32(part + (values[i] & mask))
+            part = np.int32(part + (_times(basis, start + i, values[i]) & mask))
             count = np.int32(count - mask)
+            square = _times(basis, start + i, _times(basis, start + i, np.int32(_UNIT)))
+            squares = np.int32(squares + (square & mask))
         total += int(part)
-    return total, int(count)
+        mass += int(squares)
+    return total, int(count), count * 1.0 if basis is None else mass / _UNIT
 
 
 @_inline
-def _add(residual: Ints, leaf: Ints, node: int, amount: int) -> None:
-    key, step = np.uint8(node), np.int32(amount)
+def _add(residual: Ints, basis: Basis, leaf: Ints, node: int, amount: int) -> None:
+    key = np.uint8(node)
     for i in range(len(residual)):
-        residual[i] += step & np.int32(-np.int32(leaf[i] == key))
+        residual[i] += _times(basis, i, np.int32(amount)) & np.int32(-np.int32(leaf[i] == key))
 
 
 @_inline
@@ -199,7 +220,7 @@ def _weigh(
     prior, determinant, quadratic = 1.0, 1.0, 0.0
     for k in range(size):
         node = order[k]
-        count = tree[node].count
+        count, mass = tree[node].count, tree[node].mass
         grow = rules.base / (1 + tree[node].depth) ** 2 * (rules.small if count < 5 else 1.0)
         if tree[node].left:
             prior *= grow * _rule_prior(tree, node, state.cuts, state.shares)
@@ -209,22 +230,22 @@ def _weigh(
             if node and count < rules.least:
                 return 0.0, 1.0, 0.0
             prior *= 1 - grow if _can_split(tree, node, state.cuts) else 1.0
-            determinant *= 1 + count * ratio
-            quadratic += sums[node] ** 2 * ratio / (1 + count * ratio)
+            determinant *= 1 + mass * ratio
+            quadratic += sums[node] ** 2 * ratio / (1 + mass * ratio)
     return prior, determinant, quadratic
 
 
 # Moves. Each edits a copy of the tree, and returns the top of what it changed with the ratio of
 # the reverse move's probability to its own. A ratio of zero means that nothing was proposed.
 
-_GROWABLE, _PRUNABLE, _INTERNAL, _SWAPPABLE = range(4)
+_GROWABLE, _PRUNABLE, _INTERNAL, _SWAPPABLE = np.arange(4)
 
 
 @_inline
 def _select(tree: Tree, kind: int, cuts: Ints, order: Ints) -> int:
     """List the nodes of a kind in `order`; return how many they are."""
     found = 0
-    for k in range(_walk(tree, 0, order)):
+    for k in range(_walk(tree, _ROOT, order)):
         node = order[k]
         left = tree[node].left
         if kind == _GROWABLE:
@@ -326,7 +347,7 @@ def _swap(rng: Generator, tree: Tree, cuts: Ints, order: Ints) -> tuple[int, flo
     node = order[_below(rng, swappable)]
     left = tree[node].left
     both = tree[left].left > 0 and tree[left + 1].left > 0
-    chosen = left + (_below(rng, 2) if both else int(tree[left].left == 0))
+    chosen = left + (int(rng.random() >= 0.5) if both else int(tree[left].left == 0))
     variable, cut = tree[chosen].variable, tree[chosen].cut
     for child in range(left, left + 2):  # a sibling with the same rule is swapped as well
         if tree[child].left and tree[child].variable == variable and tree[child].cut == cut:
@@ -340,16 +361,16 @@ def _swap(rng: Generator, tree: Tree, cuts: Ints, order: Ints) -> tuple[int, flo
 
 @_inline
 def _copy_tree(source: Tree, target: Tree, order: Ints) -> None:
-    for k in range(_walk(target, 0, order)):
+    for k in range(_walk(target, _ROOT, order)):
         target[order[k]].depth = 0
-    for k in range(_walk(source, 0, order)):
+    for k in range(_walk(source, _ROOT, order)):
         target[order[k]] = source[order[k]]
 
 
 @_inline
 def _move(
-    rng: Generator, state: State, index: int, residual: Ints, offset: int, block: int,
-    rules: Rules, variance: float, ratio: float,
+    rng: Generator, state: State, index: int, residual: Ints, basis: Basis, offset: int,
+    block: int, rules: Rules, variance: float, ratio: float,
 ) -> None:  # fmt: skip
     """Propose one move for a tree whose fit is out of the residual, and accept it or not."""
     tree, trial = state.trees[index], state.trees[-1]
@@ -371,7 +392,7 @@ def _move(
     # Gather the subjects below `top`, and send them down the proposed rules.
     old_size, new_size = _walk(tree, top, old), _walk(trial, top, new)
     _copy(leaf, trial_leaf)
-    rest, rest_count = 0.0, tree[top].count
+    rest, rest_count, rest_mass = 0.0, tree[top].count, tree[top].mass
     for k in range(old_size):
         if tree[old[k]].left == 0:
             rest += sums[old[k]]
@@ -383,16 +404,19 @@ def _move(
             bins = state.bins[trial[node].variable]
             _split(trial_leaf, node, bins, trial[node].cut, trial[node].left)
         else:
-            total, count = _sum_and_count(residual, trial_leaf, node, block)
-            trial_sums[node] = total + offset * count
-            trial[node].count = count
+            total, count, mass = _measure(residual, basis, trial_leaf, node, block)
+            trial_sums[node] = total + offset * mass
+            trial[node].count, trial[node].mass = count, mass
             rest -= trial_sums[node]
             rest_count -= count
-    trial_sums[new[new_size - 1]], trial[new[new_size - 1]].count = rest, rest_count
+            rest_mass -= mass
+    last = new[new_size - 1]
+    trial_sums[last], trial[last].count, trial[last].mass = rest, rest_count, rest_mass
     for k in range(new_size - 1, 0, -1):
         left = trial[new[k]].left
         if left:
             trial[new[k]].count = trial[left].count + trial[left + 1].count
+            trial[new[k]].mass = trial[left].mass + trial[left + 1].mass
 
     p_new, d_new, q_new = _weigh(trial, new, new_size, trial_sums, state, rules, ratio)
     if p_new == 0:
@@ -406,65 +430,67 @@ def _move(
         _copy_tree(trial, tree, old)
 
 
-@_step
+@kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 def _sweep(
-    rng: Generator, state: State, rules: Rules, residual: Ints, sigma: float, leaf_sd: float
-) -> None:
+    rng: Generator, state: State, rules: Rules, residual: Ints, basis: Basis, sigma: float,
+    leaf_sd: float,
+) -> None:  # fmt: skip
     subjects = state.trees[0, 0].count
-    total, largest = 0, np.int32(0)
+    start, largest = 0, np.int32(0)
     for i in range(subjects):
-        total += residual[i]
+        start += _times(basis, i, residual[i])
         largest = max(largest, np.int32(abs(residual[i])))
     block = max(1, int(2.0**31 / (2 * largest + 16 * leaf_sd + 2.0**19)) & -64)
-    ratio = (leaf_sd / sigma) ** 2
+    total, ratio = start * 1.0, (leaf_sd / sigma) ** 2
     order, sums = state.order[0], state.sums[0]
-    # The true residual is the stored one plus `offset`. One leaf of each tree, its last node, is
+    # The true residual is the stored one plus `offset` times the basis. Each tree's last leaf is
     # handled through the offset and the total, which saves a pass for every tree.
-    offset = 0
+    offset = np.int64(0)
 
     for index in range(len(state.trees) - 1):
         tree, leaf = state.trees[index], state.leaf[index]
 
-        size = _walk(tree, 0, order)
+        size = _walk(tree, _ROOT, order)
         last = order[size - 1]
         offset += tree[last].value
-        total += tree[last].value * tree[last].count
-        others = 0
+        total += tree[last].value * tree[last].mass
+        others = 0.0
         for k in range(size - 1):
             node = order[k]
             if tree[node].left == 0:
-                step, count = tree[node].value - tree[last].value, tree[node].count
-                within = _add_and_sum(residual, leaf, node, step, block) + offset * count
+                step, mass = tree[node].value - tree[last].value, tree[node].mass
+                within = _add_and_sum(residual, basis, leaf, node, step, block) + offset * mass
                 sums[node] = within
                 others += within
-                total += tree[node].value * count
+                total += tree[node].value * mass
         sums[last] = total - others
 
-        _move(rng, state, index, residual, offset, block, rules, sigma**2, ratio)
+        _move(rng, state, index, residual, basis, offset, block, rules, sigma**2, ratio)
 
-        size = _walk(tree, 0, order)
+        size = _walk(tree, _ROOT, order)
         last = order[size - 1]
         for k in range(size - 1, -1, -1):
             node = order[k]
             if tree[node].left == 0:
-                shrink = 1 / (1 + tree[node].count * ratio)
+                shrink = 1 / (1 + tree[node].mass * ratio)
                 noise = leaf_sd * math.sqrt(shrink) * rng.standard_normal()
                 tree[node].value = math.floor(sums[node] * ratio * shrink + noise + 0.5)
-                total -= tree[node].value * tree[node].count
+                total -= tree[node].value * tree[node].mass
                 if node != last:
-                    _add(residual, leaf, node, tree[last].value - tree[node].value)
+                    _add(residual, basis, leaf, node, tree[last].value - tree[node].value)
         offset -= tree[last].value
 
     for i in range(subjects):
-        residual[i] += offset
+        residual[i] += _times(basis, i, np.int32(offset))
 
 
 @kernel()
 def sweep(
-    source: Source, state: State, rules: Rules, residual: Ints, sigma: float, leaf_sd: float
-) -> None:
+    source: Source, state: State, rules: Rules, residual: Ints, basis: Basis, sigma: float,
+    leaf_sd: float,
+) -> None:  # fmt: skip
     """Give each tree one move and fresh leaf values, and keep `residual` up to date."""
-    _sweep(source[0], state, rules, residual, sigma, leaf_sd)
+    _sweep(source[0], state, rules, residual, basis, sigma, leaf_sd)
 
 
 @_inline
@@ -474,7 +500,7 @@ def _leftmost(tree: Tree, node: int) -> int:
     return tree[node].value
 
 
-@_step
+@kernel(_nrt=False)
 def write_terms(state: State, terms: Ints) -> tuple[int, int]:
     """Write the sum of trees as a constant plus steps; return it and the number of rows needed.
 
@@ -484,8 +510,8 @@ def write_terms(state: State, terms: Ints) -> tuple[int, int]:
     order, constant, used = state.order[0], 0, 0
     for index in range(len(state.trees) - 1):
         tree = state.trees[index]
-        constant += _leftmost(tree, 0)
-        for k in range(2, _walk(tree, 0, order), 2):
+        constant += _leftmost(tree, _ROOT)
+        for k in range(2, _walk(tree, _ROOT, order), 2):
             node = order[k]
             height = _leftmost(tree, node) - _leftmost(tree, node - 1)
             while node and height:

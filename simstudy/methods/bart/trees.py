@@ -23,6 +23,7 @@ class Trees:
     """`count` trees on the rows of `x`, with leaf values in fixed-point steps.
 
     A priori, a split picks a variable with c cuts in proportion to c ** -`cut_penalty`.
+    With a `basis` in [-1, 1], the response's mean is each subject's basis times the sum of trees.
     """
 
     def __init__(
@@ -33,10 +34,16 @@ class Trees:
         rules: Rules,
         leaf_sd: float,
         cut_penalty: float = 0,
+        basis: Floats | None = None,
     ) -> None:
         binned, weights = bins(x), np.power(bins.counts, -float(cut_penalty))
         trees = np.zeros((count + 1, NODES), dtype=NODE)
-        trees["count"][:, 0] = len(x)
+        trees["count"][:, 0] = trees["mass"][:, 0] = len(x)
+        self.basis = None
+        if basis is not None:
+            self.basis = np.zeros(binned.shape[1], dtype=np.float32)
+            self.basis[: len(x)] = basis
+            trees["mass"][:, 0] = basis @ basis
         leaf = np.zeros((count + 1, binned.shape[1]), dtype=np.uint8)
         leaf[:, len(x) :] = NODES
         scratch = np.zeros((3, NODES), dtype=np.int64), np.zeros((2, NODES))
@@ -53,7 +60,7 @@ class Trees:
         return residual
 
     def update(self, source: Source, residual: Ints, sigma: float) -> None:
-        sweep(source, self.state, self.rules, residual, sigma, self.leaf_sd)
+        sweep(source, self.state, self.rules, residual, self.basis, sigma, self.leaf_sd)
 
     def keep(self) -> None:
         """Store the current sum of trees as a draw."""
