@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,9 @@ import pandas as pd
 from simstudy.analysis.layout import Layout, fold, rows, tidy
 from simstudy.cohort import Flags, Floats, Ints
 from simstudy.errors import InputError
+
+#: Keys of a frame's `attrs`: what parted its cells, and the codes behind its columns' labels.
+SEPARATOR, LABELS = "separator", "value_labels"
 
 _DASHES = frozenset("-–—")
 #: "None" and "unknown" are not among them: both are common levels.
@@ -90,6 +93,8 @@ class Column:
     #: Whether its type says that it holds levels, or dates.
     categorical: bool = False
     dated: bool = False
+    #: The code that a statistics package stored for each folded label.
+    labelled: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def words(self) -> Flags:
@@ -167,7 +172,8 @@ class Table:
         values[absent] = np.nan
         categorical = isinstance(series.dtype, pd.CategoricalDtype)
         cells = values[codes], absent[codes], codes, spellings
-        return Column(name, series.index, *cells, categorical, kind == "M")
+        labelled = self.frame.attrs.get(LABELS, {}).get(name, {})
+        return Column(name, series.index, *cells, categorical, kind == "M", labelled)
 
     def _numbers(self, name: str, keys: list[str], codes: Ints) -> Floats:
         readings = _readings(keys, self.layout.decimal)
@@ -177,7 +183,7 @@ class Table:
         doubtful = ~np.isnan(point) & (point != comma)
         example = keys[int(np.argmax(doubtful))]
         # Only where semicolons part the cells may a point be anything but the decimal mark.
-        plain = "," not in example and self.frame.attrs.get("separator") != ";"
+        plain = "," not in example and self.frame.attrs.get(SEPARATOR) != ";"
         mark = self._mark or ("." if plain else None)
         if mark is None:
             raise InputError(
@@ -208,11 +214,12 @@ def _distinct(series: "pd.Series[Any]") -> tuple[Ints, tuple[str, ...]]:
     except TypeError:
         raise InputError(f"the column {series.name!r} holds lists or the like") from None
     # A number among text must not be read under the text's decimal mark.
-    texts = (_unmistakable(cell) if isinstance(cell, float) else tidy(cell) for cell in cells)
+    texts = (unmistakable(cell) if isinstance(cell, float) else tidy(cell) for cell in cells)
     return codes, (*texts, "")
 
 
-def _unmistakable(value: float) -> str:
+def unmistakable(value: float) -> str:
+    """A number as text that no other decimal mark can read as another."""
     text = repr(float(value)).removesuffix(".0")
     return text + "0" if text[-4:-3] == "." and "e" not in text else text
 

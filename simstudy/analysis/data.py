@@ -9,7 +9,7 @@ import pandas as pd
 from simstudy.analysis import roles, screening
 from simstudy.analysis.cells import Table
 from simstudy.analysis.covariates import Covariate, matrix
-from simstudy.analysis.layout import Layout, counted, position, rows, some, tidy
+from simstudy.analysis.layout import Layout, check_size, counted, position, rows, some, tidy
 from simstudy.cohort import ARMS, Cohort, Floats, Ints
 from simstudy.errors import InputError
 
@@ -172,6 +172,7 @@ def _covariates(
             raise InputError(f"two columns are called {column.name!r}; rename one")
         factor = j in factors or screening.is_factor(column, layout)
         covariates.append(Covariate.of(column, factor, layout))
+        check_size(len(kept), len(encoded) + len(covariates[-1].names))
         encoded += covariates[-1].encode(column, layout)
     return covariates, encoded, identifiers, left_out
 

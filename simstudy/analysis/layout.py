@@ -12,7 +12,12 @@ import pandas as pd
 from simstudy.cohort import Flags
 from simstudy.errors import InputError, unknown
 
-_LISTS = ("covariates", "exclude", "factors", "id", "treated", "control", "event_level", "missing")
+MAX_ROWS = 1_000_000
+MAX_CELLS = 50_000_000
+#: Of the table, and of the covariates once each level has its own.
+MAX_COLUMNS = 2_000
+
+LISTS = ("covariates", "exclude", "factors", "id", "treated", "control", "event_level", "missing")
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Layout:
     style: Literal["python", "command", "scenario"] = "python"
 
     def __post_init__(self) -> None:
-        for name in _LISTS:
+        for name in LISTS:
             value = getattr(self, name)
             if value is None:
                 value = None if name == "covariates" else ()
@@ -101,10 +106,20 @@ def position(frame: pd.DataFrame, name: Hashable, where: str = "") -> int:
     return found[0]
 
 
+def check_size(rows: int, columns: int) -> None:
+    for count, most, what in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ):
+        if count > most:
+            raise InputError(f"the table is over the limit of {most:,} {what}")
+
+
 def some(items: Iterable[object], limit: int = 5) -> str:
-    listed = [str(item) for item in items]
+    listed = list(items)
     more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + more
+    return ", ".join(map(str, listed[:limit])) + more
 
 
 def rows(index: pd.Index, which: Flags, limit: int = 5) -> str:

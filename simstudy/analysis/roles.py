@@ -60,6 +60,8 @@ def events(column: Column, layout: Layout) -> tuple[Flags, Coding]:
     if not yes:
         sides = [_side(key, _EVENT, _CENSORED) for key in levels.keys]
         bare = all(key in TRUTH for key in levels.keys)
+        if None in sides and len(sides) == 2:
+            sides = _of_two(column, sides, "censored" in levels.keys)
         if None in sides or (bare and _REVERSED_EVENT.search(fold(column.name))):
             raise InputError(
                 f"the event column {column.name!r} has {_listed(column)}, and it is not clear "
@@ -91,6 +93,8 @@ def treatments(column: Column, layout: Layout) -> tuple[Flags, Flags, Coding]:
         if len(every) == 2 and sides.count(False) == 1 and not bare:
             # Against a placebo any name is the treatment, but 0 and 2 may be any two codes.
             sides = [side if side is False or levels.keys[0] == "0" else True for side in sides]
+        if None in sides and len(every) == 2 and not _REVERSED_TREATMENT.match(fold(column.name)):
+            sides = _of_two(column, sides, False)
         if None not in sides and len(set(sides)) == 2 and (bare or len(every) == 2):
             yes, no = ([code for code in every if sides[code] is side] for side in (True, False))
     rest = [code for code in every if code not in yes + no]
@@ -115,10 +119,31 @@ def _side(key: str, yes: set[str], no: set[str]) -> bool | None:
     return True if key in yes else None
 
 
+def _of_two(column: Column, sides: list[bool | None], other: bool) -> list[bool | None]:
+    """Settle two levels that are not both known words, if the table leaves no doubt.
+
+    With `other`, the one that is not a known no is a yes.
+    """
+    keys = column.levels.keys
+    if other:
+        return [side is not False for side in sides]
+    for no, yes in (keys, keys[::-1]):
+        if no in (f"no {yes}", f"not {yes}") and _side(yes, set(), _CENSORED | _CONTROL) is None:
+            return [key == yes for key in keys]
+    codes = [column.labelled.get(key) for key in keys]
+    if set(codes) == {0, 1} and not _REVERSED_EVENT.search(" ".join([fold(column.name), *keys])):
+        coded: list[bool | None] = [code == 1 for code in codes]
+        if all(side in (None, code) for side, code in zip(sides, coded, strict=True)):
+            return coded
+    return sides
+
+
 def _stated(levels: Levels, values: tuple[Any, ...], column: Column, option: str) -> list[int]:
     codes = []
     for value in values:
+        by_code = {key_of(code): key for key, code in column.labelled.items()}
         code = levels.find(key_of(value))
+        code = levels.find(by_code.get(key_of(value), "")) if code is None else code
         if code is None:
             raise unknown(f"level of {column.name!r}:", value, levels.labels, option.rstrip("="))
         codes.append(code)

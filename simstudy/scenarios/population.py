@@ -37,6 +37,14 @@ class Population:
     censoring_rate: float = 1.0
 
     @property
+    def covariates(self) -> tuple[str, ...]:
+        return self.model.covariates
+
+    @property
+    def constants(self) -> dict[str, float]:
+        return {"intercept": self.intercept, "censoring_rate": self.censoring_rate}
+
+    @property
     def dimension(self) -> int:
         """The number of uniforms that a subject's covariates take."""
         return sum(formula.draws for formula in self.model.baseline.values())
