@@ -11,9 +11,7 @@ from lifelines import KaplanMeierFitter
 from simstudy.cohort import Sample
 from simstudy.curves import GridCurves
 from simstudy.errors import FitError, InputError
-from simstudy.estimands import MEDIAN
 from simstudy.methods.forest.survival import SurvivalForest
-from simstudy.scenarios.scenario import load
 from tests.support import REFERENCES, effects, method, reference, rms
 
 # A leaf's curve is rounded to multiples of 2^-30.
@@ -144,11 +142,3 @@ def test_under_heavy_censoring_the_tail_agrees_with_random_forest_src():
     # Means of its curves in version 3.6.0, from 3,000 trees. A seed moves ours by about 0.001, and
     # breaking tied cuts at random moves the last by 0.012.
     assert survival.mean(axis=0) == pytest.approx([0.7152, 0.2650, 0.2091], abs=0.005)
-
-
-def test_its_error_falls_as_the_cohort_grows():
-    errors = []
-    for n in (500, 5000):
-        cohort, truth = load("hu2021", n=n, heterogeneity="ii").draw(1, 1)
-        errors.append(rms(effects("rsf", cohort).effect - truth.effect(MEDIAN)))
-    assert errors[1] < min(errors[0], 0.6)  # a constant effect scores 0.83

@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 
 from simstudy.cohort import Sample
-from simstudy.estimands import MEDIAN
 from simstudy.methods.cox import Cox, RiskSets
 from simstudy.methods.gaph import Gaph
 from simstudy.methods.newton import maximise, penalised
 from simstudy.methods.splines import AdditiveBasis
-from simstudy.scenarios.scenario import load
 from tests.support import REFERENCES, effects, reference, rms
 
 # The root mean square change in mgcv's own medians, by arm, from its "tp" basis to its "cr".
@@ -79,14 +77,6 @@ def test_recovers_a_curved_log_risk():
     fitted = Gaph().fit(sample, None).predict(sample.x).log_risk
     # About 15 degrees of freedom on 2,400 events give 0.08; a linear fit is off by 0.8.
     assert np.std(fitted - log_risk) < 0.13
-
-
-def test_learns_the_effect():
-    errors = []
-    for n in (500, 5000):
-        cohort, truth = load("hu2021", n=n, heterogeneity="ii").draw(1, 1)
-        errors.append(rms(effects("gaph", cohort).effect - truth.effect(MEDIAN)))
-    assert errors[1] < min(0.6, errors[0])  # a constant effect scores 0.83
 
 
 def test_more_spline_columns_than_events_do_not_interpolate():

@@ -49,19 +49,6 @@ def tied(cohort):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_learns_and_learns_more_from_more_data(name):
-    errors = []
-    for n in (500, 5000):
-        cohort, truth = draw(n)
-        estimate, true = effects(name, cohort).effect, truth.effect(MEDIAN)
-        errors.append(rms(estimate - true))
-        # A constant, or noise, fails one of these two.
-        assert estimate.std() > true.std() / 3
-        assert np.corrcoef(estimate, true)[0, 1] > 0.5
-    assert errors[1] < min(0.6, errors[0])  # a constant effect scores 0.83
-
-
-@pytest.mark.parametrize("name", NAMES)
 def test_every_estimand_tracks_the_truth(name):
     cohort, truth = draw(2000)
     models = method(name).fit_arms(cohort, Context((1,)))

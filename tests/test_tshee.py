@@ -18,7 +18,7 @@ from simstudy.methods.tshee.hazards import Spells, discretise
 from simstudy.methods.tshee.method import Library, Tshee
 from simstudy.methods.tshee.targeting import target, tilted
 from simstudy.scenarios.scenario import load
-from tests.support import effects, method, rms
+from tests.support import effects, method
 
 
 @dataclass(frozen=True)
@@ -139,11 +139,3 @@ def test_an_arm_without_events_and_an_empty_library_are_named():
         effects("tshee", replace(cohort, event=~cohort.treatment))
     with pytest.raises(InputError, match="at least one classifier"):
         method("tshee", event={"pooled": []})
-
-
-def test_learns_the_effect():
-    errors = []
-    for n in (500, 5000):
-        cohort, truth = load("hu2021", n=n, heterogeneity="ii").draw(1, 1)
-        errors.append(rms(effects("tshee", cohort).effect - truth.effect(MEDIAN)))
-    assert errors[1] < min(0.6, errors[0])  # a constant effect scores 0.83

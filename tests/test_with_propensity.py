@@ -52,10 +52,3 @@ def test_different_settings_get_different_propensities():
     cohort, context = draw(300)[0], Context((1,))
     stiff, loose = (shared_propensity(LogisticGam(df), cohort, context) for df in (1, 6))
     assert rms(stiff.scores - loose.scores) > 0.01
-
-
-def test_learns_the_effect():
-    errors = []
-    for cohort, truth in map(draw, (500, 5000)):
-        errors.append(rms(effects("aft_bart_np_ps", cohort).effect - truth.effect(MEDIAN)))
-    assert errors[1] < min(0.6, errors[0])  # a constant effect scores 0.83

@@ -19,6 +19,9 @@ from simstudy.settings import construct
 
 C = TypeVar("C", bound=Component)
 
+#: What pip installs for each of our extras.
+EXTRAS = {"dask": '"dask[distributed]"', "pymc": "pymc", "sksurv": "scikit-survival"}
+
 
 @lru_cache
 def _entry_points() -> dict[str, EntryPoint]:
@@ -86,15 +89,27 @@ def build(catalog: Catalog, spec: Any, kind: type[C], where: str = "") -> C:
             return construct(annotation, value, inner, nested)
         return value
 
-    return construct(cls, settings, where, nested)
+    if not {"__dataclass_fields__", "__init__"} & set(vars(cls)):
+        for key in set(settings) & set(inspect.get_annotations(cls)):
+            raise InputError(f"{where}: {cls.__name__} needs @dataclass to set {key!r}")
+    try:
+        return construct(cls, settings, where, nested)
+    except InputError:
+        raise
+    except Exception as error:  # a user's class can fail in any way
+        raise InputError(f"{where}: cannot make {cls.__name__} ({_reason(error)})") from error
+
+
+def _reason(error: Exception) -> str:
+    return f"{type(error).__name__}: {one_line(error)}"
 
 
 def require(module: str, extra: str, where: str) -> None:
-    if importlib.util.find_spec(module) is None:
-        raise InputError(
-            f"{where} needs the {extra!r} extra; "
-            f'install it with: pip install ".[{extra}]" (in your clone of simstudy)'
-        )
+    """Stop if `module` is missing. `extra` is one of ours, or else what pip calls the package."""
+    if importlib.util.find_spec(module.partition(".")[0]) is None:
+        what = f"the {extra!r} extra" if extra in EXTRAS else f"the package {extra}"
+        command = f"pip install {EXTRAS.get(extra, extra)}"
+        raise InputError(f"{where} needs {what}; install it with: {command}")
 
 
 def plugin_folders(catalog: Catalog) -> list[Path]:
@@ -153,10 +168,15 @@ def load_class(catalog: Catalog, target: Any, where: str) -> type:
     try:
         loaded = _import(catalog, module)
     except Exception as error:  # a user's module can fail in any way
-        reason = f"{type(error).__name__}: {one_line(error)}"
-        raise InputError(f"{where}: cannot import {module} ({reason})") from error
+        absent = (error.name or "").split(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+        if absent in EXTRAS:
+            require(absent, absent, where)
+        raise InputError(f"{where}: cannot import {module} ({_reason(error)})") from error
     cls = getattr(loaded, name, None)
     if not inspect.isclass(cls):
+        for folder in plugin_folders(catalog):
+            if (file := folder / f"{module}.py").is_file() and module not in _plugins.modules:
+                raise InputError(f"{where}: another module is called {module}; rename {file}")
         classes = [key for key, _ in inspect.getmembers(loaded, inspect.isclass)]
         raise unknown("class", name, classes, where)
     return cls

@@ -21,7 +21,7 @@ class SurvivalForestModel(Model):
     #: The distinct event times.
     times: Floats
     last_time: float
-    block: int = BLOCK
+    block: int = 2 * BLOCK
 
     def predict(self, x: Floats) -> ForestCurves:
         return self.predict_own(x, np.full(len(x), -1))

@@ -14,7 +14,8 @@ from simstudy.methods.forest.growing import Array
 from simstudy.settings import Range
 
 #: Subjects to route at once. They share the cost of visiting a node, and take 4 bytes a tree each.
-BLOCK = 8192
+#: With a power of two, one subject's leaves would all compete for the same few cache lines.
+BLOCK = 8208
 
 #: The part of its parent that each child must hold.
 Share: TypeAlias = Annotated[float, Range(0, 0.5, open=True)]

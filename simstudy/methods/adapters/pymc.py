@@ -1,0 +1,172 @@
+"""A PyMC model as a learner with credible intervals. It uses only what PyMC 5 and 6 share."""
+
+import logging
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from simstudy.cohort import Floats, Sample
+from simstudy.curves import EXTREME, Posterior, ShiftPosterior
+from simstudy.curves.shift import ScaledDraws
+from simstudy.errors import FitError, one_line
+from simstudy.methods.adapters.posterior import Rescaled
+from simstudy.methods.aft import log_times
+from simstudy.methods.base import Learner, Model
+from simstudy.methods.design import Design
+from simstudy.methods.scaling import scaling
+from simstudy.settings import Count, Probability, Range
+
+MAX_RHAT = 1.1
+MAX_DIVERGENT = 0.05
+
+
+@dataclass(frozen=True)
+class PyMCModel(Model):
+    learner: "PyMCLearner"
+    design: Design
+    unit: float
+    draws: dict[str, Floats]
+    block: int = 256
+
+    def predict(self, x: Floats) -> Posterior:
+        return Rescaled(self.learner.curves(self.draws, self.design(x)), self.unit)
+
+
+@dataclass(frozen=True)
+class PyMCLearner(Learner):
+    """Subclass this with `define` and `curves`.
+
+    Both see standardised covariates, and time in units of the arm's geometric mean follow-up, so
+    that one prior suits data in any units.
+    """
+
+    #: Per chain.
+    draws: Annotated[int, Range(4, 1_000_000)] = 500
+    tune: Count = 500
+    chains: Count = 2
+    target_accept: Probability = 0.8
+    #: Whether chains that disagree, or often diverge, make a failed fit.
+    check_convergence: bool = True
+
+    extras: ClassVar[dict[str, str]] = {"pymc": "pymc"}
+    preload: ClassVar[tuple[str, ...]] = ("pymc",)
+
+    @abstractmethod
+    def define(self, sample: Sample) -> None:
+        """State the priors and the likelihood. This runs inside `with pymc.Model()`."""
+
+    @abstractmethod
+    def curves(self, draws: dict[str, Floats], x: Floats) -> Posterior:
+        """The curves at the rows of `x`. In `draws`, the last axis runs over the draws."""
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> PyMCModel:
+        if not sample.time.any():
+            raise FitError("all times are zero")
+        design = scaling(sample.x)
+        unit = float(np.exp(np.log(sample.time[sample.time > 0]).mean()))
+        # A chain amplifies the last bit of its input. Rounding lets other units give the same one.
+        x, time = (
+            values.astype(np.float32).astype(np.float64)
+            for values in (design(sample.x), sample.time / unit)
+        )
+        trace = self._sample(Sample(x, time, sample.event, sample.names), rng)
+        chains = {
+            str(name): values.to_numpy() for name, values in trace.posterior.data_vars.items()
+        }
+        if self.check_convergence:
+            _check(chains, trace.sample_stats)
+        draws = {
+            name: np.moveaxis(np.concatenate(values), 0, -1) for name, values in chains.items()
+        }
+        return PyMCModel(self, design, unit, draws)
+
+    def _sample(self, sample: Sample, rng: np.random.Generator) -> Any:
+        with _quiet():
+            import pymc as pm
+            from pymc.exceptions import SamplingError
+
+            with pm.Model():
+                self.define(sample)
+                try:
+                    return pm.sample(
+                        draws=self.draws,
+                        tune=self.tune,
+                        chains=self.chains,
+                        cores=1,
+                        target_accept=self.target_accept,
+                        random_seed=int(rng.integers(1 << 31)),
+                        nuts_sampler="pymc",
+                        progressbar=False,
+                        compute_convergence_checks=False,
+                    )
+                except SamplingError as error:
+                    raise FitError(f"PyMC cannot sample: {one_line(error)[:300]}") from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """PyMC announces every chain, which would bury the progress of a study."""
+    logger = logging.getLogger("pymc.sampling")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def split_rhat(chains: Floats) -> Floats:
+    """Gelman and Rubin's ratio over the halves of (chains, draws, ...); NaN for a constant."""
+    half = chains.shape[1] // 2
+    halves = np.concatenate([chains[:, :half], chains[:, -half:]])
+    within = halves.var(axis=1, ddof=1).mean(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sqrt((half - 1) / half + halves.mean(axis=1).var(axis=0, ddof=1) / within)
+
+
+def _check(chains: dict[str, Floats], statistics: Any) -> None:
+    if "diverging" in statistics.data_vars:
+        share = float(statistics["diverging"].to_numpy().mean())
+        if share > MAX_DIVERGENT:
+            raise FitError(f"{share:.0%} of the draws diverged; raise target_accept")
+    for name, values in chains.items():
+        rhat = np.atleast_1d(split_rhat(values))
+        if (rhat > MAX_RHAT).any():
+            raise FitError(
+                f"the chains disagree on {name} (R-hat {np.nanmax(rhat):.2f}); raise tune and draws"
+            )
+
+
+@dataclass(frozen=True)
+class BayesWeibull(PyMCLearner):
+    """log T = α + x'β + σW, with W minimum extreme value and weakly informative priors.
+
+    α ~ N(0, 5²) and log σ ~ N(0, 1). The effect on log time of two standard deviations of a
+    covariate, or of a binary covariate's two levels, is N(0, 2²).
+    """
+
+    def define(self, sample: Sample) -> None:
+        import pymc as pm
+
+        x, log_time = sample.x, log_times(sample)
+        binary = np.array([len(np.unique(column)) == 2 for column in x.T], dtype=bool)
+        spread = np.append(5.0, 2 / np.where(binary, np.ptp(x, axis=0), 2.0))
+        beta = pm.Normal("beta", 0.0, spread, shape=len(spread))
+        scale = pm.LogNormal("scale", 0.0, 1.0)
+        u = (log_time - pm.math.dot(_with_intercept(x), beta)) / scale
+        pm.Potential("likelihood", (sample.event * (u - pm.math.log(scale)) - pm.math.exp(u)).sum())
+
+    def curves(self, draws: dict[str, Floats], x: Floats) -> Posterior:
+        location = _with_intercept(x) @ draws["beta"]
+        return ShiftPosterior(location, ScaledDraws(EXTREME, draws["scale"]))
+
+
+def _with_intercept(x: Floats) -> Floats:
+    return np.column_stack([np.ones(len(x)), x])

@@ -1,0 +1,24 @@
+"""The catalog's methods as test cases, so that a new one is tested without being listed."""
+
+import importlib.util
+
+import pytest
+
+from simstudy.catalog import Catalog
+from simstudy.methods import registry
+
+PAPER = (
+    *("aft_lognormal", "aft_weibull", "cox", "aft_bart_sp", "aft_bart_np", "aft_bart_np_ps"),
+    *("rsf", "deepsurv", "dr_dl", "bj_dl", "tshee", "gaph"),
+)
+
+
+def methods_of(kind):
+    """The name of each built-in method of that kind; one that lacks its extra is skipped."""
+    catalog, cases = Catalog(), []
+    for name in catalog.files("method"):
+        cls = registry.load_class(catalog, catalog.load("method", name)["_target_"], name)
+        if issubclass(cls, kind):
+            lacking = not all(map(importlib.util.find_spec, cls.extras))
+            cases.append(pytest.param(name, marks=pytest.mark.skipif(lacking, reason="an extra")))
+    return cases
