@@ -49,12 +49,12 @@ def job(cohort: Cohort, estimand: Estimand, names: list[str]) -> Callable[[], ob
     return run
 
 
-def peak_megabytes(n: int) -> float:
-    """The peak resident memory of a fresh process that runs all the estimators."""
+def peak_megabytes(n: int, names: list[str]) -> float:
+    """The peak resident memory of a fresh process that runs these estimators."""
     script = f"""
 import resource, sys
-from benchmarks.bench_average import ESTIMATORS, RMST, cohort_of, job
-job(cohort_of({n}), RMST, ESTIMATORS)()
+from benchmarks.bench_average import RMST, cohort_of, job
+job(cohort_of({n}), RMST, {names})()
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(peak / (1e6 if sys.platform == "darwin" else 1e3))
 """
@@ -62,8 +62,9 @@ print(peak / (1e6 if sys.platform == "darwin" else 1e3))
 
 
 def rows() -> Iterator[Row]:
-    memory = peak_megabytes(100_000)
-    yield Row("All 13 average-effect estimators, n = 100,000", memory, "MB at peak", at_most=2000)
+    for what, names in (("All 13 average-effect estimators", ESTIMATORS), ("`csf`", ["csf"])):
+        memory = peak_megabytes(100_000, names)
+        yield Row(f"{what}, n = 100,000", memory, "MB at peak", at_most=2000)
 
     cohort = cohort_of(8000)
     ours = seconds(job(cohort, SURVIVAL, ["aiptw_aipcw"]))

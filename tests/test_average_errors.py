@@ -41,6 +41,7 @@ def test_every_estimator_has_an_interval_and_the_bootstrap_can_be_turned_off(nam
     assert np.isnan(off.se) == (name not in ("naive", "km", "aiptw_aipcw"))
 
 
+@pytest.mark.filterwarnings("ignore:a floor")
 @pytest.mark.parametrize("room", [1 << 26, 20_000])
 def test_sharing_fits_never_changes_a_result(room, monkeypatch):
     monkeypatch.setattr(bootstrap_module, "_KEPT_VALUES", room)

@@ -14,8 +14,9 @@ from simstudy.curves import HazardCurves
 from simstudy.errors import FitError, InputError
 from simstudy.estimands import MEDIAN, Estimand
 from simstudy.methods.average import tables
+from simstudy.methods.average.fits import Fits
 from simstudy.methods.average.product_limit import at_risk_uncensored
-from simstudy.methods.base import Classifier, Probabilities
+from simstudy.methods.base import Classifier, CurveMethod, Probabilities
 from simstudy.methods.context import Context
 from simstudy.scenarios.scenario import load
 from tests.average_support import MODELS, RMST, SURVIVAL, average, confounded, every_model
@@ -103,9 +104,11 @@ def test_direct_weighting_and_its_diagnostics_follow_their_formulas():
         "treatment": {"learner": "truth", "floor": 0.2},
         "censoring": {"learner": "truth", "floor": 0.5},
     }
-    plain = average("iptw_ipcw", cohort, truth=truth, normalised=False, **models)
+    capped = np.count_nonzero((e < 0.2) | (g < 0.5))
+    with pytest.warns(RuntimeWarning, match=f"caps the weight of {capped} of 400 subjects"):
+        plain = average("iptw_ipcw", cohort, truth=truth, normalised=False, **models)
+        result = average("iptw_ipcw", cohort, truth=truth, **models)
     assert plain.estimate == pytest.approx(np.mean(np.where(z, v, -v) * u))
-    result = average("iptw_ipcw", cohort, truth=truth, **models)
     means = [np.average(u[arm], weights=v[arm]) for arm in (~z, z)]
     assert result.estimate == pytest.approx(means[1] - means[0])
     sizes = [v[arm].sum() ** 2 / np.sum(v[arm] ** 2) for arm in (~z, z)]
@@ -184,7 +187,8 @@ def test_terms_are_the_columns_that_they_compute():
         ({"terms": ["shared*age"]}, InputError, "outcome model: unknown covariate 'age'"),
         ({"terms": ["shared*"]}, InputError, "cannot read the formula"),
         ({"terms": ["log(shared)"]}, FitError, "outcome model: the term 'log.shared.' is infinite"),
-        ({"learner": "logistic"}, InputError, "not a Learner"),
+        ({"learner": "logistic"}, InputError, "'logistic' .* cannot be used here"),
+        ({"learner": "tshee", "pooled": True}, InputError, "cannot be pooled"),
         ({"learner": "truth"}, InputError, "needs a simulated cohort"),
         ({"fold": 5}, InputError, "did you mean 'folds'"),
     ],
@@ -210,7 +214,8 @@ def test_saturated_models_refuse_continuous_covariates_and_count_empty_cells():
         average("gformula", continuous, outcome={"learner": "saturated"})
     cohort = confounded()
     cohort = cohort.take(~(cohort.treatment & (cohort.x[:, :2] > 0).all(axis=1)))
-    assert average("gformula", cohort, outcome=PAIR).diagnostics["empty_cells"] == 1
+    with pytest.warns(RuntimeWarning, match="nobody to learn from in 1 of"):
+        assert average("gformula", cohort, outcome=PAIR).diagnostics["empty_cells"] == 1
 
 
 class Memoriser(Classifier, Probabilities):
@@ -267,3 +272,34 @@ def test_other_learners_serve_as_nuisances(name, model):
     models = {role: model for role in MODELS[name] if role != "treatment"}
     # On one cohort, two consistent estimates differ by less than their sampling error.
     assert abs(average(name, cohort, **models).estimate - cox.estimate) < cox.se
+
+
+class BothArms(CurveMethod):
+    """A learner in each arm, behind the interface of a method that needs both arms at once."""
+
+    def __init__(self, learner):
+        self.learner = learner
+
+    def fit_arms(self, cohort, context):
+        return self.learner.fit_arms(cohort, context)
+
+
+@with_and_without_ties
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_method_that_fits_both_arms_serves_as_a_nuisance(folds, tied):
+    cohort = confounded(800, tied=tied)
+    direct, wrapped = (
+        average("aipcw", cohort, **every_model("aipcw", learner=learner, folds=folds))
+        for learner in ("cox", BothArms(method("cox")))
+    )
+    assert (wrapped.estimate, wrapped.diagnostics) == (direct.estimate, direct.diagnostics)
+
+
+def test_a_method_that_fits_both_arms_keeps_its_predictions_out_of_bag():
+    cohort, forest = confounded(), method("rsf", trees=300, nodesize=1, mtry=6)
+    cohort = replace(cohort, x=np.random.default_rng(1).random((400, 6)))
+    model = method("gformula", outcome={"learner": BothArms(forest), "folds": 1}).outcome
+    fits = Fits.of(cohort, RMST, Context((1,)))
+    own = np.where(fits.cohort.treatment, *fits.means(model)[::-1])
+    # The covariates are noise. In bag, a subject's prediction would follow their own time.
+    assert np.corrcoef(own, fits.restricted.value)[0, 1] < 0.25

@@ -104,6 +104,7 @@ def test_without_censoring_the_scores_hold_the_outcome_itself():
             "effective_sample_size": 300,
             "largest_weight": 2.5,
             "floored": 0,
+            "unfollowed": 0,
         }
     )
 

@@ -1,10 +1,9 @@
-description: Average effects in the four settings of Cui et al. (2023)
-target: average
+description: Individual effects on RMST in the four settings of Cui et al. (2023)
+target: individual
 replications: 250
-bootstrap: 0
 
 scenario: {name: cui, n: [500, 1000, 2000, 5000]}
-methods: [km, gformula, aiptw_aipcw]
+methods: [csf, rsf, cox]
 
 blocks:
   # Few controls in setting 3 are followed to its horizon of 15, so most small cohorts are refused.

@@ -17,6 +17,7 @@ methods:
   - gformula
   - gformula_pooled
   - aiptw_aipcw
+  - csf
 
 blocks:
   - scenario:
@@ -33,9 +34,9 @@ blocks:
     methods:
       - method: gformula
         label: gformula_forest
-        outcome: &survival_forest {learner: {method: rsf, trees: 200, nodesize: 15, mtry: sqrt}}
+        outcome: &survival_forest {learner: {method: rsf, nodesize: 15, mtry: sqrt}}
       - method: aiptw_aipcw
         label: aiptw_aipcw_forest
-        treatment: {learner: {method: probability_forest, trees: 200}}
+        treatment: {learner: probability_forest}
         censoring: *survival_forest
         outcome: *survival_forest

@@ -1,16 +1,18 @@
 """What the average-effect estimators have in common: checks, standard errors and diagnostics."""
 
+import warnings
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 
-from simstudy.cohort import ARMS, Cohort
-from simstudy.errors import InputError
+from simstudy.cohort import Cohort
 from simstudy.estimands import Estimand
+from simstudy.methods.average import transforms
 from simstudy.methods.average.fits import Fits
 from simstudy.methods.average.nuisances import Censoring, Nuisance, Outcome, Treatment
+from simstudy.methods.average.weights import describe_weights
 from simstudy.methods.base import Average, Method
 from simstudy.methods.bootstrap import bootstrap
 from simstudy.methods.context import Context
@@ -42,11 +44,7 @@ class Estimator(Method):
         return any(model.learner == "truth" for model in self.nuisances)
 
     def check(self, estimand: Estimand, names: tuple[str, ...]) -> None:
-        if estimand.horizon is None:
-            raise InputError(
-                f"this method cannot estimate a difference in the {estimand.name}; "
-                "choose the estimand rmst or survival, with a horizon"
-            )
+        transforms.check_estimand(estimand)
         for model in self.nuisances:
             model.check(names)
 
@@ -69,26 +67,27 @@ class Estimator(Method):
         treatment, censoring = self.model(Treatment), self.model(Censoring)
         if treatment or censoring:
             weight = fits.censoring_weights(censoring)
+            carrying, floored = np.ones(len(weight), bool), np.zeros(len(weight), bool)
             if treatment:
                 weight = weight * fits.weights(treatment)
-            # Under censoring weights, those with a known outcome stand for everyone.
-            carried = weight * fits.restricted.known if censoring else weight
-            for name, rows in zip(ARMS, fits.arms, strict=True):
-                v = carried[rows]
-                figures[f"effective_{name}"] = float(v.sum() ** 2 / (v @ v)) if v.any() else 0.0
-            figures["effective_sample_size"] = sum(figures.values())
-            figures["largest_weight"] = float(weight.max())
-            floored = np.zeros(len(weight), dtype=bool)
-            if treatment:
                 floored |= fits.assigned(treatment) < treatment.floor
             if censoring:
+                # Under censoring weights, those with a known outcome stand for everyone.
+                carrying = fits.restricted.known
                 floored |= fits.uncensored(censoring) < censoring.floor
                 # Such subjects are mostly censored long before the floor can bind.
                 unfollowed = fits.reaching_horizon(censoring) < censoring.floor
                 figures["unfollowed"] = float(unfollowed.mean())
-            figures["floored"] = float(floored.mean())
+            figures |= describe_weights(weight, fits.cohort.treatment, carrying, floored)
         if by_cell := [model for model in self.nuisances if model.learner == "saturated"]:
-            figures["empty_cells"] = float(max(map(fits.empty_cells, by_cell)))
+            figures["empty_cells"] = float(empty := max(map(fits.empty_cells, by_cell)))
+            if empty:
+                warnings.warn(
+                    f"a saturated model has nobody to learn from in {empty:,} of its pairs of a "
+                    "covariate pattern and an arm; choose fewer covariates",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
         return figures
 
 

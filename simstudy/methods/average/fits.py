@@ -5,59 +5,23 @@ is the same whichever estimator asks first.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from simstudy.cohort import ARMS, Cohort, Flags, Floats, Ints, Sample
-from simstudy.curves import Curves, GridCurves, HazardCurves, Posterior
+from simstudy.cohort import Cohort, Flags, Floats, Ints
+from simstudy.curves import Curves
 from simstudy.errors import FitError, InputError
 from simstudy.estimands import Estimand
 from simstudy.methods.average import saturated, tables, transforms
 from simstudy.methods.average.nuisances import Censoring, Nuisance, Outcome, Survival, Treatment
-from simstudy.methods.base import Learner, Model
+from simstudy.methods.average.predictors import Inputs, Predictor, fit_survival
 from simstudy.methods.bootstrap import Resample
 from simstudy.methods.context import Context
 from simstudy.truth import Truth
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """What a nuisance model is fitted to, and each subject's fold."""
-
-    x: Floats
-    names: tuple[str, ...]
-    fold: Ints
-    folds: int
-    #: The number of cells of a saturated model, whose one column is the cell; else zero.
-    cells: int
-
-    def training(self) -> Iterator[Flags]:
-        """For each fold, the subjects who train its model."""
-        for number in range(self.folds):
-            yield (self.fold != number) | (self.folds == 1)
-
-
-@dataclass(frozen=True)
-class Predictor:
-    """Everyone's curves under either arm, made for a block of subjects at a time."""
-
-    #: (arm, rows of one fold) -> their curves
-    curves: Callable[[int, Ints], Curves]
-    fold: Ints
-    block: int
-
-
-class _NoEvents(Model):
-    """What every learner tends to in a sample without events: a curve that stays at one."""
-
-    block = 1 << 24
-
-    def predict(self, x: Floats) -> Curves:
-        return HazardCurves(np.empty(0), np.empty(0), np.zeros(len(x)))
 
 
 @dataclass(frozen=True)
@@ -127,10 +91,8 @@ class Fits:
         return self._transformed("uncensored", of, censoring)
 
     def reaching_horizon(self, censoring: Censoring) -> Floats:
-        """G(horizon): each subject's chance of remaining uncensored to the end."""
-
         def of(time: Floats, event: Flags, curves: Curves) -> Floats:
-            return curves.survival(tables.just_before(np.array([float(self.estimand.at)])))[:, 0]
+            return transforms.reaching_horizon(curves, self.estimand)
 
         return self._transformed("reaching_horizon", of, censoring)
 
@@ -248,58 +210,6 @@ class Fits:
                 truth = self._truth()
                 laws = truth.outcome if isinstance(model, Outcome) else truth.censoring
                 return Predictor(lambda arm, rows: laws[arm].take(rows), self._folds(1), 1 << 24)
-            return _fit_survival(model, self._inputs(model), self.cohort, self.estimand, rng)
+            return fit_survival(model, self._inputs(model), self.cohort, self.estimand, rng)
 
         return self._fitted(model, fit)
-
-
-def _fit_survival(
-    model: Survival, inputs: Inputs, cohort: Cohort, estimand: Estimand, rng: np.random.Generator
-) -> Predictor:
-    time, event, treated = cohort.time, cohort.event, cohort.treatment
-    if censoring := isinstance(model, Censoring):
-        time, event = transforms.censoring_data(time, event, estimand)
-    learner = model.learner
-    if isinstance(learner, str):
-        learner = saturated.CellKaplanMeier(inputs.cells)
-    # A saturated model with the treatment as a column is the model for each arm.
-    pooled = model.pooled and not inputs.cells
-    sample = Sample(inputs.x, time, event, inputs.names)
-    groups = {f"{name} arm: ": treated == arm for arm, name in enumerate(ARMS)}
-    if pooled:
-        x = np.column_stack([inputs.x, treated])
-        sample = replace(sample, x=x, names=(*inputs.names, "treatment"))
-        groups = {"": np.ones(len(time), dtype=bool)}
-
-    fitted = [
-        [_fit(learner, sample, rows & own & (time >= 0), rng, name) for name, own in groups.items()]
-        for rows in inputs.training()
-    ]
-
-    def curves(arm: int, rows: Ints) -> Curves:
-        fit, training = fitted[inputs.fold[rows[0]]][0 if pooled else arm]
-        x = inputs.x.take(rows, axis=0)
-        if pooled:
-            x = np.column_stack([x, np.full(len(rows), float(arm))])
-        result = fit.predict_own(x, training[rows])
-        if censoring and isinstance(result, Posterior):
-            # Weights are needed at every event time, and each time would cost all the draws.
-            times = tables.Grid.of(result, estimand.at).times[1:]
-            return GridCurves(times, result.survival(times), linear=True)
-        return result
-
-    return Predictor(curves, inputs.fold, min(fit.block for pair in fitted for fit, _ in pair))
-
-
-def _fit(
-    learner: Learner, sample: Sample, member: Flags, rng: np.random.Generator, where: str
-) -> tuple[Model, Ints]:
-    """The model of the `member`s, and each subject's row among them, or -1."""
-    sample = sample.take(np.flatnonzero(member))
-    try:
-        if not len(sample):
-            raise FitError("no subjects to fit to")
-        model = learner.fit(sample, rng) if sample.event.any() else _NoEvents()
-    except FitError as error:
-        raise FitError(f"{where}{error}") from error
-    return model, np.where(member, np.cumsum(member) - 1, -1)

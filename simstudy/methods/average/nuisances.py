@@ -11,7 +11,7 @@ from simstudy.errors import FitError, unknown
 from simstudy.formulas import Formula, parse
 from simstudy.methods.aft import Lognormal, Weibull
 from simstudy.methods.average.transforms import FLOOR
-from simstudy.methods.base import Classifier, Learner
+from simstudy.methods.base import Classifier, CurveMethod, Learner
 from simstudy.methods.classifiers.logistic import Logistic
 from simstudy.methods.cox import Cox
 from simstudy.methods.registry import describe
@@ -89,9 +89,14 @@ class Treatment(Nuisance):
 
 @dataclass(frozen=True)
 class Survival(Nuisance):
-    learner: Special | Learner = field(default_factory=Cox)
+    learner: Special | CurveMethod = field(default_factory=Cox)
     #: One model with the treatment as a further column, in place of a model for each arm.
     pooled: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pooled and not isinstance(self.learner, str | Learner):
+            raise ValueError("this learner fits both arms in its own way, so it cannot be pooled")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import numpy as np
 
 from simstudy.cohort import Flags, Floats
 from simstudy.curves import Curves
+from simstudy.errors import InputError
 from simstudy.estimands import Estimand
 from simstudy.methods.average.tables import (
     ConditionalMeans,
@@ -35,6 +36,14 @@ class Restricted(NamedTuple):
     known: Flags
     #: y: min(T, horizon), or whether T > horizon. It has a meaning only where it is known.
     value: Floats
+
+
+def check_estimand(estimand: Estimand) -> None:
+    if estimand.horizon is None:
+        raise InputError(
+            f"this method cannot estimate a difference in the {estimand.name}; "
+            "choose the estimand rmst or survival, with a horizon"
+        )
 
 
 def restrict(time: Floats, event: Flags, estimand: Estimand) -> Restricted:
@@ -60,6 +69,11 @@ def uncensored(time: Floats, censoring: Curves, estimand: Estimand) -> Floats:
     """G(U), before any floor. The floor binds for the subjects for whom this is below it."""
     before = just_before(np.minimum(time, estimand.at))
     return censoring.survival(before[:, None])[:, 0].astype(np.float64)
+
+
+def reaching_horizon(censoring: Curves, estimand: Estimand) -> Floats:
+    """G(horizon): each subject's chance of remaining uncensored to the end."""
+    return censoring.survival(just_before(np.array([float(estimand.at)])))[:, 0]
 
 
 def ipcw(

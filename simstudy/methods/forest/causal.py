@@ -6,11 +6,12 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 from scipy.special import erfcx, ndtri
 
-from simstudy.cohort import ARMS, Cohort, Floats, Ints
+from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.compiled import kernel
 from simstudy.errors import FitError, InputError
 from simstudy.estimands import Estimand
 from simstudy.methods.average import transforms
+from simstudy.methods.average.weights import describe_weights
 from simstudy.methods.base import Average, IndividualMethod
 from simstudy.methods.context import Context
 from simstudy.methods.effects import Effects
@@ -76,6 +77,8 @@ class Scores:
     residual: Floats
     #: The chance of remaining uncensored through the subject's follow-up, before the floor.
     uncensored: Floats
+    #: The same to the horizon.
+    reaching: Floats
 
 
 @dataclass(frozen=True)
@@ -126,15 +129,8 @@ class CausalModel:
         cohort, uncensored = self.cohort, self.scores.uncensored
         weight = 1 / (chance * np.maximum(uncensored, transforms.FLOOR))
         known = transforms.restrict(cohort.time, cohort.event, self.estimand).known
-        figures = {}
-        for arm, name in enumerate(ARMS):
-            v = weight[known & (cohort.treatment == arm)]
-            figures[f"effective_{name}"] = float(v.sum() ** 2 / (v @ v)) if len(v) else 0.0
-        return figures | {
-            "effective_sample_size": sum(figures.values()),
-            "largest_weight": float(weight.max()),
-            "floored": float(np.mean(uncensored < transforms.FLOOR)),
-        }
+        figures = describe_weights(weight, cohort.treatment, known, uncensored < transforms.FLOOR)
+        return figures | {"unfollowed": float(np.mean(self.scores.reaching < transforms.FLOOR))}
 
 
 @dataclass(frozen=True)
@@ -168,11 +164,7 @@ class CausalSurvivalForest(IndividualMethod):
         return self.propensity == "truth"
 
     def check(self, estimand: Estimand, names: tuple[str, ...]) -> None:
-        if estimand.horizon is None:
-            raise InputError(
-                f"csf cannot estimate a difference in the {estimand.name}; "
-                "choose the estimand rmst or survival, with a horizon"
-            )
+        transforms.check_estimand(estimand)
 
     def effects(self, cohort: Cohort, estimand: Estimand, context: Context) -> Effects:
         return self.fit(cohort, estimand, context).effects()
@@ -225,7 +217,7 @@ class CausalSurvivalForest(IndividualMethod):
             context.rng("censoring"),
         )
 
-        means, (robust, uncensored) = np.empty((2, n)), np.empty((2, n))
+        means, (robust, uncensored, reaching) = np.empty((2, n)), np.empty((3, n))
         for rows in blocks(n):
             own, arm = np.arange(n)[rows], treated[rows].astype(np.intp)
             curves, remaining = outcome.predict(x[rows], own), censoring.predict(x[rows], own)
@@ -235,8 +227,9 @@ class CausalSurvivalForest(IndividualMethod):
                 time[rows], event[rows], curves, remaining, estimand
             )
             uncensored[rows] = transforms.uncensored(time[rows], remaining, estimand)
+            reaching[rows] = transforms.reaching_horizon(remaining, estimand)
         mean = propensity * means[1] + (1 - propensity) * means[0]
-        return outcome, Scores(propensity, means, robust - mean, uncensored)
+        return outcome, Scores(propensity, means, robust - mean, uncensored, reaching)
 
 
 def _under(x: Floats, arm: int | Ints) -> Floats:
