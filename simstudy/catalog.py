@@ -42,11 +42,13 @@ class Catalog:
         if not isinstance(name, str) or name not in files:
             raise unknown(group, name, files, where)
         path = files[name]
+        content = b""
         try:
             with path.open("rb") as file:
-                config = _parse(file.read(MAX_CONFIG_BYTES + 1))
+                content = file.read(MAX_CONFIG_BYTES + 1)
+            config = _parse(content)
         except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
-            raise InputError(f"cannot read {path}: {_explain(error)}") from None
+            raise InputError(f"cannot read {path}: {_explain(error, content)}") from None
         return self._compose(group, name, path) if "defaults" in config else copy.deepcopy(config)
 
     def _compose(self, group: str, name: str, path: Path) -> dict[str, Any]:
@@ -116,10 +118,13 @@ def _plain(config: Any) -> Any:
     return OmegaConf.to_container(config, resolve=False)
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, content: bytes) -> str:
     if isinstance(error, yaml.reader.ReaderError):
         return f"byte {error.position} is not UTF-8 text; save the file as UTF-8"
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        if (at := content.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+            line = content.count(b"\n", 0, at) + 1
+            hint += f"; line {line} has a no-break space, which YAML does not take for a space"
         return f"line {error.problem_mark.line + 1}: {error.problem}{hint}"
     return one_line(error)

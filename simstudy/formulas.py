@@ -1,6 +1,7 @@
 """Arithmetic formulas from configs: parsed against a list of operations, never executed."""
 
 import ast
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -60,6 +61,8 @@ _OPERATORS: dict[str, tuple[int, Callable[..., Any]]] = {
 }
 
 CONSTANTS = {"pi": float(np.pi)}
+#: Stands in for the name `lambda`, which Python's parser keeps for itself; of the same length.
+_LAMBDA = "_lmbd_"
 
 #: ("number", value), ("name", name), ("apply", operation) or ("draw", law)
 Step = tuple[str, Any]
@@ -113,16 +116,20 @@ def parse(source: object, where: str, random: bool = False) -> Formula:
     """Parse a number or a formula. `^` and `**` are both powers; `random` allows draws."""
     if not isinstance(source, str | int | float):
         raise InputError(f"{where}: expected a number or a formula, not {source!r}")
-    text = one_line(source).replace("^", "**").replace("\N{MINUS SIGN}", "-")
+    text = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", one_line(source)).replace("^", "**")
     if len(text) > MAX_FORMULA_LENGTH:
         raise InputError(
             f"{where}: the formula is over the limit of {MAX_FORMULA_LENGTH:,} characters"
         )
+    if "#" in text:  # YAML has joined the lines, so a comment would swallow the terms after it
+        raise InputError(f"{where}: a formula cannot hold a comment; move the # to its own line")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text, mode="eval").body
+            tree = ast.parse(re.sub(r"\blambda\b(?!\s*:)", _LAMBDA, text), mode="eval").body
     except (SyntaxError, ValueError) as error:
-        reason = getattr(error, "msg", error)
+        reason = getattr(error, "msg", str(error))
+        if "never closed" in reason:
+            reason += " (inside YAML's { }, a formula with a comma goes in quotes)"
         raise InputError(f"{where}: cannot read the formula {_short(text)}: {reason}") from None
     except (RecursionError, MemoryError):
         raise InputError(f"{where}: the formula nests too deeply; split it into parts") from None
@@ -142,7 +149,7 @@ def _step(node: ast.expr, text: str, where: str, random: bool) -> tuple[list[Ste
         case ast.Constant(value=int() | float() as number) if abs(number) < 1e308:
             return [("number", float(number))], []
         case ast.Name(id=name):
-            return [("name", name)], []
+            return [("name", "lambda" if name == _LAMBDA else name)], []
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
             type(op).__name__ in _OPERATORS
         ):

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from types import NoneType, UnionType
@@ -93,7 +94,11 @@ def _first_match(options: tuple[Any, ...], value: Any, where: str, builder: Buil
 
 def _expect(holds: bool, what: str, value: Any, where: str) -> Any:
     if not holds:
-        raise InputError(f"{where} must be {what}, not {value!r}")
+        quoted = isinstance(value, str) and re.fullmatch(
+            r"-?(0|[1-9]\d*)(\.\d+)?|true|false", value
+        )
+        hint = "; drop the quotes" if quoted else ""
+        raise InputError(f"{where} must be {what}, not {value!r}{hint}")
     return value
 
 

@@ -28,6 +28,8 @@ class Context:
     memo: dict[str, Any] = field(default_factory=dict)
     #: The processor seconds that other methods spent on the shared work that this one used.
     borrowed: dict[str, float] = field(default_factory=dict)
+    #: Times the shared work. A study's clock leaves out compiling.
+    clock: Callable[[], float] = time.process_time
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """This method's own stream for a purpose, named by JSON-like values."""
@@ -42,9 +44,9 @@ class Context:
         """
         name = digest(what)
         if name not in self.memo:
-            start = time.process_time()
+            start = self.clock()
             value = compute(stream(*self.key, "shared", what))
-            self.memo[name] = value, time.process_time() - start
+            self.memo[name] = value, self.clock() - start
             self.borrowed[name] = 0.0
         value, seconds = self.memo[name]
         self.borrowed.setdefault(name, seconds)

@@ -12,7 +12,7 @@ from simstudy.scenarios.families import DISCRETE, FAMILIES
 
 #: The name of the treatment (0 or 1) in a formula.
 TREATMENT = "z"
-_RESERVED = (TREATMENT, *CONSTANTS)
+RESERVED_NAMES = (TREATMENT, *CONSTANTS)
 _COLUMNS = ("treatment", "time", "event", "true_propensity", "true_effect")
 
 
@@ -120,7 +120,7 @@ class _Reader:
         block = self.mapping(node, where)
         if len(block) > MAX_VARIABLES:
             raise InputError(f"{where} has {len(block):,} entries; the limit is {MAX_VARIABLES:,}")
-        used = {*taken, *self.settings, *_RESERVED}
+        used = {*taken, *self.settings, *RESERVED_NAMES}
         for name in block:
             if not isinstance(name, str) or not name.isidentifier():
                 raise InputError(f"{where}: {name!r} must be a name of letters, digits and _")
@@ -185,7 +185,7 @@ class _Reader:
                         "where a number is needed"
                     )
                 if name not in variables and name != TREATMENT:
-                    valid = [*variables, *self.numbers, *_RESERVED]
+                    valid = [*variables, *self.numbers, *RESERVED_NAMES]
                     raise unknown("name", name, valid, formula.where)
         needs = {name: set(formula.names) - {TREATMENT} for name, formula in variables.items()}
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
@@ -12,11 +12,14 @@ from simstudy.cohort import Cohort
 from simstudy.errors import InputError, unknown
 from simstudy.estimands import Estimand
 from simstudy.limits import MAX_COHORT_VALUES, MAX_SUBJECTS
-from simstudy.scenarios.model import Model, read_model
+from simstudy.scenarios.model import RESERVED_NAMES, Model, read_model
 from simstudy.scenarios.population import Population, calibrate
 from simstudy.settings import Range, convert
 from simstudy.streams import digest, stream
 from simstudy.truth import Truth
+
+if TYPE_CHECKING:
+    from simstudy.scenarios.generator import Resampled
 
 #: Keys of a scenario's file that give a study's defaults, and are not settings of the model.
 STUDY_DEFAULTS = ("target", "estimand", "horizon", "quantile")
@@ -30,7 +33,7 @@ class Scenario:
     name: str
     #: Every setting's value, as it appears in the tables.
     settings: dict[str, Any]
-    population: Population
+    population: "Population | Resampled"
     #: Identifies the law of the data. Hiding covariates leaves it, and so the cohorts, unchanged.
     law: str
     #: The covariates that methods see.
@@ -39,8 +42,7 @@ class Scenario:
     @property
     def constants(self) -> dict[str, float]:
         """What calibration solved for."""
-        population = self.population
-        return {"intercept": population.intercept, "censoring_rate": population.censoring_rate}
+        return self.population.constants
 
     def draw(self, seed: int, replication: int) -> tuple[Cohort, Truth]:
         n = self.settings["n"]
@@ -56,7 +58,7 @@ class Scenario:
             np.where(treatment, laws[1].quantile(u), laws[0].quantile(u))
             for laws, u in ((subjects.outcome, uniforms[1]), (subjects.censoring, uniforms[2]))
         )
-        columns = [self.population.model.covariates.index(name) for name in self.visible]
+        columns = [self.population.covariates.index(name) for name in self.visible]
         cohort = Cohort(
             subjects.x.take(columns, axis=1),
             treatment,
@@ -84,6 +86,17 @@ class Template:
     model: Any
     defaults: dict[str, Any]
     study_defaults: dict[str, Any]
+    #: The settings for which a list of names is one value, and not a sweep.
+    lists: ClassVar[tuple[str, ...]] = ("hidden",)
+
+    @staticmethod
+    def kind(model: Any) -> type["Template"]:
+        """The class for a `model` block: one of formulas, or one that is fitted to a cohort."""
+        if isinstance(model, Mapping) and "fitted" in model:
+            from simstudy.scenarios.plasmode import Plasmode
+
+            return Plasmode
+        return Template
 
     @classmethod
     def load(cls, catalog: Catalog, name: Any) -> "Template":
@@ -94,15 +107,20 @@ class Template:
                 raise InputError(f"scenario {name} needs the key {key!r}")
         model = config.pop("model")
         study_defaults = {key: config.pop(key) for key in STUDY_DEFAULTS if key in config}
+        kind = cls.kind(model)
         for key, value in config.items():
-            if key != "hidden" and not isinstance(value, str | int | float):
+            if key not in kind.lists and not isinstance(value, str | int | float):
                 raise InputError(
                     f"scenario {name}: the setting {key!r} must be one number, word or true/false; "
                     "formulas belong under `model`, and sweeps in a study"
                 )
-            if not isinstance(key, str) or not key.isidentifier() or key == "name":
+            if (
+                not isinstance(key, str)
+                or not key.isidentifier()
+                or key in ("name", *RESERVED_NAMES)
+            ):
                 raise InputError(f"scenario {name}: {key!r} cannot be the name of a setting")
-        return cls(name, model, config | {"hidden": config.get("hidden", "none")}, study_defaults)
+        return kind(name, model, config | {"hidden": config.get("hidden", "none")}, study_defaults)
 
     def settings(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """The defaults with `changes` applied, each checked against its default's type."""
@@ -133,6 +151,14 @@ class Template:
         if settings["n"] * len(model.covariates) > MAX_COHORT_VALUES:
             raise InputError(f"scenario.n times the covariates is over {MAX_COHORT_VALUES:,}")
         return model, tuple(name for name in model.covariates if name not in hidden)
+
+    def visible(self, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        """The covariates that methods see, after the quick checks of these settings."""
+        return self.check(settings)[1]
+
+    def default(self, key: str, settings: Mapping[str, Any]) -> Any:
+        """The scenario's own estimand, horizon or quantile."""
+        return self.study_defaults.get(key, "median" if key == "estimand" else None)
 
     def law(self, settings: Mapping[str, Any]) -> str | None:
         """The law that the file gives at another file's settings; None if it has no such case."""

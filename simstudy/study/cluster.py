@@ -1,5 +1,7 @@
 """Fan batches out over a Dask cluster. Code and results travel through its scheduler."""
 
+import logging
+import math
 import queue
 import threading
 import time
@@ -18,9 +20,11 @@ from simstudy.study.supervisor import Supervisor
 _SLICE = 2.0
 #: A worker process that no task has used for this many seconds is ended.
 _IDLE = 30.0
+_CONNECT = 10.0
 
 _idle: list[tuple[Supervisor, threading.Timer]] = []
 _idle_lock = threading.Lock()
+_log = logging.getLogger("distributed.client")
 
 
 def _retire(supervisor: Supervisor) -> None:
@@ -71,20 +75,23 @@ def run_slice(batch: Batch, version: str) -> tuple[list[Finished], str]:
     return finished, worker.address
 
 
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """Dask logs a lost connection with its traceback, and we report that in one line."""
+    return not record.exc_info
+
+
 class ClusterPool:
     def __init__(self, address: str) -> None:
         require("distributed", "dask", "scheduler=")
         from distributed import Client
 
         try:
-            self._client = Client(address, timeout=10, set_as_default=False)
+            self._client = Client(address, timeout=_CONNECT, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers at {address}: {one_line(error)}") from None
-
-    @property
-    def size(self) -> int:
-        """The threads that the cluster has now; workers may come and go."""
-        return sum(self._client.nthreads().values())
+        #: The threads that the cluster had when last asked; workers may come and go.
+        self.size = 0
+        _log.addFilter(_without_traceback)
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Finished | None]:
         """Yield fits as they finish, and None at least twice a second while none does."""
@@ -94,9 +101,9 @@ class ClusterPool:
         running: dict[Any, Batch] = {}
         arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
         # Dask blames every task that was on a worker when it died. So a blamed fit is tried
-        # again on its own, and only one at a time, before the deaths are put down to it.
+        # again with nothing else of ours running, before the deaths are put down to it.
         suspects: deque[Batch] = deque()
-        on_trial, room, counted = None, 0, 0.0
+        on_trial, counted = None, -math.inf
 
         def submit(batch: Batch, where: str | None = None) -> Any:
             future = self._client.submit(
@@ -110,9 +117,10 @@ class ClusterPool:
         try:
             while True:
                 if time.monotonic() - counted > 2:
-                    room, counted = 2 * self.size + 2, time.monotonic()
-                if on_trial is None and suspects:
+                    self.size, counted = sum(self._client.nthreads().values()), time.monotonic()
+                if suspects and not running:
                     on_trial = submit(suspects.popleft())
+                room = 0 if suspects or on_trial is not None else 2 * self.size + 2
                 while len(running) < room and (fresh := next(pending, None)):
                     submit(fresh)
                 if not running:
@@ -142,7 +150,11 @@ class ClusterPool:
             raise
         except Exception as error:  # Dask has many ways to say that its scheduler has gone
             reason = f"{type(error).__name__}: {one_line(error)[:300]}"
-            raise RunError(f"the Dask cluster failed ({reason})") from error
+            raise RunError(
+                f"the Dask cluster failed ({reason}). Everything stored so far is intact; check "
+                "that the scheduler and the workers run and have simstudy, then repeat the command"
+            ) from error
 
     def close(self) -> None:
         self._client.close(timeout=2)
+        _log.removeFilter(_without_traceback)

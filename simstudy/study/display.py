@@ -25,7 +25,7 @@ _MOST_SCENARIOS = 64
 
 
 def say(*lines: str) -> None:
-    """Print lines as text: a control character in a label or message does not reach the terminal."""
+    """Print lines as text: no control character of a label or message reaches the terminal."""
     for line in lines:
         text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)
         encoding = sys.stdout.encoding or "utf-8"
@@ -42,6 +42,10 @@ def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
         ).rstrip()
         for row in rows
     ]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def number(value: float, digits: int = 3) -> str:

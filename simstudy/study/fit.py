@@ -1,11 +1,12 @@
 """One fit: draw a replication's cohort, run a method on it, and score the result."""
 
 import importlib
+import random
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +22,7 @@ from simstudy.methods.context import Context
 from simstudy.methods.identity import parts
 from simstudy.metrics import individual
 from simstudy.scenarios.scenario import Scenario
+from simstudy.streams import digest
 from simstudy.study.columns import RESERVED
 from simstudy.study.options import Target
 from simstudy.study.outcome import Outcome
@@ -121,6 +123,10 @@ class Stopwatch(event.Listener):
             self._on_change(self.used)
             self._since = time.perf_counter(), time.process_time()
 
+    def cpu_now(self) -> float:
+        """The processor seconds used so far, while the clock is running."""
+        return self.cpu + time.process_time() - self._since[1]
+
     @contextmanager
     def running(self) -> Iterator[None]:
         with event.install_listener("numba:compiler_lock", self):
@@ -137,10 +143,18 @@ def preload(method: Method) -> None:
             importlib.import_module(module)
 
 
+def seed_globals(context: Context) -> None:
+    """A plugin's library may draw from the global generators; let the fit's key fix those too."""
+    seed = int(digest(*context.key, "global", context.method)[:8], 16)
+    random.seed(seed)
+    np.random.seed(seed)
+
+
 def attempt(replication: Replication, job: Job, stopwatch: Stopwatch) -> Outcome:
     """Run one fit. Whatever goes wrong becomes its status and message."""
     values, groups, failure = replication.describe(), None, ("ok", "")
-    context = replication.context(job)
+    context = replace(replication.context(job), clock=stopwatch.cpu_now)
+    seed_globals(context)
     with warnings.catch_warnings(record=True) as caught:
         for category in (UserWarning, RuntimeWarning):
             warnings.simplefilter("always", category)
@@ -155,18 +169,21 @@ def attempt(replication: Replication, job: Job, stopwatch: Stopwatch) -> Outcome
     values["cpu_seconds"] = stopwatch.cpu + sum(context.borrowed.values())
     return Outcome(
         *failure,
-        warning=one_line(warned[0].message)[:500] if warned else "",
+        warning=_storable(warned[0].message) if warned else "",
         seconds=stopwatch.used,
         values=values,
         groups=groups,
     )
 
 
+def _storable(message: object) -> str:
+    return one_line(message)[:1000].encode(errors="replace").decode()
+
+
 def classify(error: BaseException) -> tuple[str, str]:
     """The status and message for an exception."""
-    text = one_line(error)[:1000].encode(errors="replace").decode()
+    text = _storable(error)
     if isinstance(error, FitError):
         return "failed", text
-    return "out_of_memory" if isinstance(
-        error, MemoryError
-    ) else "error", f"{type(error).__name__}: {text}"
+    status = "out_of_memory" if isinstance(error, MemoryError) else "error"
+    return status, f"{type(error).__name__}: {text}"

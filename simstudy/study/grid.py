@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -63,16 +63,18 @@ def _scenario_of(block: Mapping[str, Any], where: str) -> dict[str, Any]:
     return dict(scenario) if isinstance(scenario, Mapping) else {"name": scenario}
 
 
-def _axis(key: str, value: Any) -> list[Any]:
-    """A list sweeps, except that a flat list of hidden covariates is one value."""
+def _axis(key: str, value: Any, lists: Collection[str] = ()) -> list[Any]:
+    """A list sweeps, except that a flat list of hidden covariates, or for `lists`, is one value."""
     if not isinstance(value, list):
         return [value]
+    if key in lists and key != "hidden":
+        return value if any(isinstance(item, list) for item in value) else [value]
     flat = all(isinstance(item, str) and item != "none" and "+" not in item for item in value)
     return [value] if key == "hidden" and flat else value
 
 
-def _flatten(key: str, values: list[Any]) -> list[Any]:
-    return [item for value in values for item in _axis(key, value)]
+def _flatten(key: str, values: list[Any], lists: Collection[str] = ()) -> list[Any]:
+    return [item for value in values for item in _axis(key, value, lists)]
 
 
 def points(study_blocks: list[dict[str, Any]], words: Words) -> list[Point]:
@@ -80,8 +82,9 @@ def points(study_blocks: list[dict[str, Any]], words: Words) -> list[Point]:
     chosen = _flatten("name", words.top.get("scenario", []))
     found: list[Point] = []
     for block in study_blocks:
-        axes = {key: _axis(key, value) for key, value in block["scenario"].items()}
-        for name in axes.pop("name", chosen):
+        stated = dict(block["scenario"])
+        for name in _axis("name", stated.pop("name", chosen)):
+            axes = {k: _axis(k, value, template(str(name)).lists) for k, value in stated.items()}
             for changes in combinations(axes, "the study"):
                 found.append(
                     Point(template(str(name)), template(str(name)).settings(changes), block)
@@ -97,7 +100,8 @@ def points(study_blocks: list[dict[str, Any]], words: Words) -> list[Point]:
                 Point(other, other.settings({}), study_blocks[0])
             ]
         found = named
-    axes = {key: _flatten(key, values) for key, values in words.scenario.items()}
+    lists = {key for point in found for key in point.template.lists}
+    axes = {key: _flatten(key, values, lists) for key, values in words.scenario.items()}
     narrowed: list[Point] = []
     for changes in combinations(axes, "the sweep"):
         narrowed += _nearest(found, changes)
@@ -115,7 +119,7 @@ def _nearest(candidates: list[Point], changes: dict[str, Any]) -> list[Point]:
     for point in able or candidates:
         settings = point.template.settings(point.settings | changes)
         moved.append(replace(point, settings=settings))
-        distances.append(sum(settings[key] != point.settings[key] for key in changes))
+        distances.append(sum(settings.get(key) != point.settings.get(key) for key in changes))
     least = min(distances)
     return [point for point, distance in zip(moved, distances, strict=True) if distance == least]
 
@@ -124,7 +128,7 @@ def estimands(point: Point, words: Words) -> list[Estimand]:
     """The command's keys come first, then the study's, then the scenario's own."""
 
     def values(key: str, settings: Mapping[str, Any]) -> list[Any]:
-        default = point.template.study_defaults.get(key, "median" if key == "estimand" else None)
+        default = point.template.default(key, point.settings)
         stated = words.top.get(key) or [choose(point.block.get(key, default), settings, key)]
         return _flatten(key, stated)
 

@@ -64,11 +64,9 @@ class Journal:
             self._db.executemany("INSERT OR IGNORE INTO value_names VALUES (?)", zip(names))
             self._db.execute("DELETE FROM flags WHERE name = 'exported'")
 
-    def keep_only(self, series: set[int]) -> None:
+    def discard(self, series: set[int]) -> None:
         with self._db:
-            self._db.executemany(
-                "DELETE FROM fits WHERE series = ?", zip(self.counts().keys() - series)
-            )
+            self._db.executemany("DELETE FROM fits WHERE series = ?", zip(series))
 
     @property
     def exported(self) -> bool:

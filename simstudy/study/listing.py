@@ -39,7 +39,7 @@ def overview(catalog: Catalog) -> list[str]:
                     catalog.load(group, name),
                     "Studies" if group == "study" else "Scenarios",
                 )
-            sections[title][name] = config.get("description", "")
+            sections[title][name] = config.get("description") or ""
         except InputError as error:
             sections["Not usable"][name] = error
     lines = []

@@ -27,19 +27,25 @@ class LocalPool:
         finished: queue.SimpleQueue[Finished | BaseException | None] = queue.SimpleQueue()
         pending, turn = iter(batches), threading.Lock()
 
-        def serve(supervisor: Supervisor) -> None:
+        def serve(supervisor: Supervisor, offset: float) -> None:
             while not self._closed:
                 with turn:
                     batch = next(pending, None)
                 if batch is None:
                     return
+                # Each worker starts at another method, so that they compile different kernels.
+                first, offset = int(offset * len(batch.jobs)), 0.0
+                batch = batch._replace(jobs=batch.jobs[first:] + batch.jobs[:first])
                 for fit in supervisor.run(batch):
                     finished.put(fit)
 
         def fan_out() -> None:
             try:
                 threads = Parallel(n_jobs=self.size, backend="threading", batch_size=1)
-                threads(delayed(serve)(supervisor) for supervisor in self._supervisors)
+                threads(
+                    delayed(serve)(supervisor, at / self.size)
+                    for at, supervisor in enumerate(self._supervisors)
+                )
                 finished.put(None)
             except BaseException as error:
                 finished.put(error)

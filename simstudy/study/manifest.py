@@ -1,7 +1,9 @@
 """run.json: a run's format version, its resolved config, and the software that made it."""
 
 import json
+import os
 import platform
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +13,7 @@ import simstudy
 from simstudy.errors import InputError
 from simstudy.estimands import Estimand
 from simstudy.methods.registry import describe
+from simstudy.scenarios.model import case_name
 from simstudy.streams import digest
 from simstudy.study.plan import Cell, Plan
 
@@ -22,7 +25,7 @@ _PACKAGES = (
 )
 
 #: `scenarios`, `models` and `methods` map ids to definitions, and each item of `series` joins a
-#: scenario to a method. docs/runs.md lists the fields.
+#: scenario to a method. docs/run-folder.md lists the fields.
 Manifest = dict[str, Any]
 
 
@@ -32,13 +35,18 @@ def read_manifest(folder: Path) -> Manifest:
         newer = manifest["format_version"] > FORMAT_VERSION
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{folder} is not a run folder: it has no {FILE}") from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"cannot read {folder / FILE}: {type(error).__name__}: {error}") from None
+    except (KeyError, TypeError):
+        raise InputError(f"{folder / FILE} was not written by simstudy") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {folder / FILE}: {error}") from None
     if newer:
         raise InputError(
             f"{folder} has format version {manifest['format_version']}, and this simstudy reads "
             f"up to {FORMAT_VERSION}; upgrade simstudy"
         )
+    for field in ("seed", "target", "scenarios", "models", "methods", "series", "commands"):
+        if field not in manifest:
+            raise InputError(f"cannot read {folder / FILE}: it has no field {field!r}")
     return manifest
 
 
@@ -64,6 +72,12 @@ def _scenario(cell: Cell, plan: Plan, model: str) -> dict[str, Any]:
     if plan.target == "average":
         record["truth"] = scenario.average_effect(cell.estimand)
     return record
+
+
+def _with_text_keys(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {case_name(key): _with_text_keys(value) for key, value in node.items()}
+    return node
 
 
 def extended(stored: Manifest | None, plan: Plan, words: list[str]) -> Manifest:
@@ -93,7 +107,7 @@ def extended(stored: Manifest | None, plan: Plan, words: list[str]) -> Manifest:
     series = {item["id"]: item for item in manifest["series"] if item["id"] not in stale}
     scenarios, models, methods = (dict(manifest[k]) for k in ("scenarios", "models", "methods"))
     for cell in {planned.cell.id: planned.cell for planned in plan.series}.values():
-        model = json.loads(json.dumps(cell.template.model))
+        model = _with_text_keys(cell.template.model)
         models[digest(model)] = model
         if scenarios.get(cell.id, {}).get("law") != cell.scenario.law:
             scenarios[cell.id] = _scenario(cell, plan, digest(model))
@@ -183,11 +197,11 @@ def _with_command(commands: list[dict[str, Any]], plan: Plan, words: list[str]) 
     for package in _PACKAGES:
         found = next(iter(metadata.distributions(name=package)), None)
         versions |= {package: found.version} if found else {}
-    command = {
-        "words": words,
-        "config_dir": str(plan.catalog.folder) if plan.catalog.folder else None,
-        "versions": versions,
-    }
+    # Relative to the run, so that a project can be moved or published with its runs.
+    config_dir = str(plan.catalog.folder) if plan.catalog.folder else None
+    with suppress(ValueError):  # on another drive
+        config_dir = config_dir and os.path.relpath(config_dir, plan.folder.resolve())
+    command = {"words": words, "config_dir": config_dir, "versions": versions}
     if commands and commands[-1].items() >= command.items():
         return commands
     return [*commands, command | {"started": datetime.now(UTC).isoformat(timespec="seconds")}]

@@ -28,6 +28,8 @@ class Outcome:
     values: dict[str, float] = field(default_factory=dict)
     #: The scores by subclass, as (subclasses, scores).
     groups: Floats | None = None
+    #: Seconds spent before and beside the fit on importing and compiling. Not stored.
+    warm_up: float = 0.0
 
 
 class Finished(NamedTuple):

@@ -6,9 +6,10 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import numpy as np
+from joblib import cpu_count
 
 from simstudy.study import journal
-from simstudy.study.display import aligned, scenario_titles
+from simstudy.study.display import aligned, counted, scenario_titles
 from simstudy.study.journal import Journal
 from simstudy.study.manifest import extended
 from simstudy.study.plan import Plan, Series
@@ -33,7 +34,7 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
     extended(stored_manifest(plan.folder), plan, words)  # refuse what the run itself would refuse
     # With a target error the number of fits is not known, so predict for the maximum.
     schedule = Schedule(replace(plan, options=replace(plan.options, target_mcse=None)))
-    with disk_errors(plan.folder), ExitStack() as stack:
+    with disk_errors(plan.folder, "read"), ExitStack() as stack:
         fits = None
         if (plan.folder / journal.FILE).exists():
             fits = stack.enter_context(closing(Journal(plan.folder)))
@@ -45,14 +46,15 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
     for series in plan.series:
         cells[series.cell.id].append(series)
     grid = [
-        [titles[key] or "(the only one)", str(len(members))]
-        + [
+        [
+            titles[key] or "(the only one)",
+            str(len(members)),
             f"{max(s.replications for s in members):,}",
             f"{sum(left.get(s.id, 0) for s in members):,}",
         ]
         for key, members in cells.items()
     ]
-    lines = [f"{len(cells):,} scenarios" + (f": {shared}" if shared else ""), ""]
+    lines = [counted(len(cells), "scenario") + (f": {shared}" if shared else ""), ""]
     lines += aligned([["scenario", "methods", "replications", "fits to do"], *grid[:_MOST_LINES]])
     if len(grid) > _MOST_LINES:
         lines.append(f"... and {len(grid) - _MOST_LINES:,} more")
@@ -81,12 +83,8 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
         *aligned([["method", "fits to do", "per fit", "on one core", "pilot failures"], *rows]),
     ]
     most = "at most " if plan.options.target_mcse else ""
-    predicted = duration(sum(total.values()) / workers)
-    return [
-        *lines,
-        "",
-        f"{most}{count.total():,} fits: about {predicted} on {workers} workers, into {plan.folder}",
-    ]
+    predicted = f"{duration(sum(total.values()) / workers)} on {counted(workers, 'worker')}"
+    return [*lines, "", f"{most}{count.total():,} fits: about {predicted}, into {plan.folder}"]
 
 
 def _pilot(
@@ -100,7 +98,9 @@ def _pilot(
         series.id: np.ones(1, bool) for series in {_kind(s): s for s in reversed(todo)}.values()
     }
     more = {key: np.arange(min(1 + count // 10, 20)) > 0 for key, count in left.items()}
-    with closing(open_pool(plan.options)) as pool:
+    # Workers beyond the cores add no speed.
+    jobs = plan.options.jobs and min(plan.options.jobs, cpu_count())
+    with closing(open_pool(replace(plan.options, jobs=jobs))) as pool:
         deadline = time.monotonic() + _SECONDS
         for work in (first, more):
             for fit in pool.run(schedule.batches(Round(work))):

@@ -29,6 +29,8 @@ from simstudy.study.options import (
 from simstudy.study.words import Words
 
 RUN_KEYS = ("study", "scenario", "methods", *ESTIMAND_KEYS, *EFFORT_KEYS, *OPTION_KEYS)
+#: The default of `replications` where it is the limit on the way to a target error.
+_MOST_REPLICATIONS = 1000
 _DEFAULT_METHODS = {
     "individual": ["aft_weibull", "cox", "aft_bart_np"],
     "average": ["km", "gformula", "aiptw_aipcw"],
@@ -111,7 +113,7 @@ def make_plan(words: Words) -> Plan:
     for key in study:
         if key not in (*BLOCK_KEYS, *OPTION_KEYS, "blocks"):
             raise unknown("key", key, (*BLOCK_KEYS, *OPTION_KEYS, "blocks"), where)
-    options = construct(Options, _stated(OPTION_KEYS, study, words), "")
+    options = _options(study, words)
     points = grid.points(grid.blocks(study, where), words)
     for key in {key for point in points for key in point.settings} & RESERVED:
         raise InputError(f"a scenario's setting cannot be called {key!r}: a result column is")
@@ -134,7 +136,8 @@ def make_plan(words: Words) -> Plan:
     # The quick checks of every point come before the first calibration, which is slower.
     asked: dict[tuple[str, str], tuple[grid.Point, Estimand, Contender, Effort]] = {}
     for point, listed in zip(points, contenders, strict=True):
-        effort = construct(Effort, _stated(EFFORT_KEYS, point.block, words), "")
+        room = {"replications": _MOST_REPLICATIONS} if options.target_mcse else {}
+        effort = construct(Effort, room | _stated(EFFORT_KEYS, point.block, words), "")
         for estimand in grid.estimands(point, words):
             cell = cell_id(point.template, point.settings, estimand)
             for contender in listed:
@@ -160,7 +163,7 @@ def make_plan(words: Words) -> Plan:
     visible: dict[str, tuple[str, ...]] = {}
     for (cell, label), (point, estimand, contender, _) in asked.items():
         if cell not in visible:
-            visible[cell] = point.template.check(point.settings)[1]
+            visible[cell] = point.template.visible(point.settings)
         try:
             contender.method.check(estimand, visible[cell])
         except InputError as error:
@@ -173,8 +176,18 @@ def make_plan(words: Words) -> Plan:
             cells[cell] = Cell(point.template, point.template.build(**point.settings), estimand)
         bootstrap = effort.bootstrap if target == "average" else 0
         series.append(Series(cells[cell], contender, effort.replications, bootstrap))
-    description = str(study.get("description", ""))
+    description = str(study.get("description") or "")
     return Plan(name, description, target or "individual", options, tuple(series), words.catalog)
+
+
+def _options(study: dict[str, Any], words: Words) -> Options:
+    # The command's choice of where to run comes before the study's.
+    if {"jobs", "scheduler"} & words.top.keys():
+        study = {key: value for key, value in study.items() if key not in ("jobs", "scheduler")}
+    options = construct(Options, _stated(OPTION_KEYS, study, words), "")
+    if "min_replications" in words.top and options.target_mcse is None:
+        raise InputError("min_replications needs a target error, such as target_mcse=0.01")
+    return options
 
 
 def _stated(keys: tuple[str, ...], config: dict[str, Any], words: Words) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A progress bar with the time left; where there is no terminal, a line now and then."""
 
 import time
+from collections.abc import Callable
 
 from rich import progress
 from rich.console import Console
@@ -18,8 +19,9 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, workers: Callable[[], int]) -> None:
         self.done = self.failed = self.total = 0
+        self._workers, self._fitting, self._warm_up = workers, 0.0, 0.0
         self._console = Console(stderr=True, highlight=False)
         self._bar = progress.Progress(
             progress.BarColumn(), "{task.description}", console=self._console, transient=True
@@ -39,13 +41,21 @@ class Progress:
         if fit:
             self.done += 1
             self.failed += fit.outcome.status != "ok"
-        if now - self._shown < (0.1 if self._live else _LINE_SECONDS):
+            self._warm_up += fit.outcome.warm_up
+            self._fitting += fit.outcome.seconds if fit.outcome.seconds > 0 else 0.0
+        elapsed = now - self._start
+        # A log gets fewer lines as a run goes on.
+        if now - self._shown < (0.1 if self._live else min(_LINE_SECONDS + elapsed / 20, 600)):
             return
         self._shown = now
         text = f"{self.done:,} of {self.total:,} fits, {self.failed:,} failed"
-        if self.done:
+        if not (workers := self._workers()):
+            text += ", waiting for workers"
+        elif self.done:
             # Work goes round the scenarios, so the mean so far is a fair guide to the rest.
-            text += f", about {duration((now - self._start) * (self.total / self.done - 1))} left"
+            # Importing and compiling will not be repeated.
+            spent = max(elapsed - self._warm_up / workers, self._fitting / workers)
+            text += f", about {duration(spent * (self.total / self.done - 1))} left"
         self._bar.update(self._task, completed=self.done, total=self.total, description=text)
         if not self._live:
             self._console.print(text)

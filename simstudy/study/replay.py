@@ -10,7 +10,7 @@ from simstudy.catalog import Catalog
 from simstudy.errors import InputError, unknown
 from simstudy.scenarios.scenario import Scenario, Template
 from simstudy.settings import convert
-from simstudy.study.fit import Job, Replication, Setup, preload
+from simstudy.study.fit import Job, Replication, Setup, preload, seed_globals
 from simstudy.study.manifest import Manifest, estimand_of, read_manifest
 from simstudy.study.options import Replications
 from simstudy.study.plan import Contender
@@ -19,9 +19,11 @@ from simstudy.study.plan import Contender
 def stored_scenario(manifest: Manifest, key: str) -> Scenario:
     """A scenario as the run defined it, whatever its file says now."""
     record = manifest["scenarios"][key]
-    return Template(
-        record["name"], manifest["models"][record["model"]], record["settings"], {}
-    ).build()
+    model = manifest["models"][record["model"]]
+    scenario = Template.kind(model)(record["name"], model, record["settings"], {}).build()
+    if "cohort" in record["settings"] and scenario.law != record["law"]:
+        raise InputError(f"{record['settings']['cohort']} has changed since the run")
+    return scenario
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,10 @@ class Replay:
 
     def __call__(self) -> dict[str, float]:
         preload(self.job.method)
+        context = self.replication.context(self.job)
+        seed_globals(context)
         with threadpool_limits(1):
-            return self.replication.run(self.job, self.replication.context(self.job))[0]
+            return self.replication.run(self.job, context)[0]
 
 
 def prepare(
@@ -54,10 +58,8 @@ def prepare(
     }
     series = members[_pick("method", method, members)]
     stored = manifest["methods"][series["method"]]
-    used = [command["config_dir"] for command in manifest["commands"] if command["config_dir"]]
-    catalog = Catalog.at(
-        config_dir or next(filter(lambda p: Path(p).is_dir(), reversed(used)), None)
-    )
+    used = [folder / item["config_dir"] for item in manifest["commands"] if item["config_dir"]]
+    catalog = Catalog.at(config_dir or next(filter(Path.is_dir, reversed(used)), None))
     contender = Contender.build(catalog, stored["label"], stored["config"])
     estimand = estimand_of(manifest["scenarios"][scenario])
     setup = Setup(
@@ -73,7 +75,7 @@ def prepare(
 def _pick(kind: str, name: str | None, known: dict[str, Any]) -> str:
     if name is None and len(known) > 1:
         raise InputError(
-            f"the run has several; name one with --{kind}, such as {next(iter(known))}"
+            f"the run has several {kind}s; name one, such as --{kind}={next(iter(known))}"
         )
     if name is not None and name not in known:
         raise unknown(kind, name, known)

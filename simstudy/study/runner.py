@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,8 @@ from simstudy.study.store import Store, open_store
 
 _COMMIT_SECONDS = 1.0
 _EXPORT_SECONDS = 60.0
+#: The tables of this many fits are written in a second or two.
+_QUICK_EXPORT = 20_000
 
 
 class Pool(Protocol):
@@ -63,7 +66,7 @@ def execute(plan: Plan, words: list[str]) -> int:
     """Return the number of fits that had to be made."""
     schedule = Schedule(plan)
     with closing(open_pool(plan.options)) as pool, open_store(plan, words) as store:
-        with _stop_requests() as stop, closing(Progress()) as progress:
+        with _stop_requests() as stop, closing(Progress(lambda: pool.size)) as progress:
             work = schedule.next_round(store.journal, plan.options.retry_failed)
             while len(work) and not stop.is_set():
                 progress.expect(len(work))
@@ -72,8 +75,14 @@ def execute(plan: Plan, words: list[str]) -> int:
             pool.close()
         # A large export would keep Ctrl-C waiting, and the next command does it anyway.
         stored = sum(store.journal.counts().values())
-        if not stop.is_set() or stored <= 20_000:
+        if not stop.is_set() or stored <= _QUICK_EXPORT:
             store.export()
+        if not stop.is_set() and (short := schedule.imprecise(store.journal)):
+            print(
+                f"{short:,} of {len(plan.series):,} pairs of scenario and method have not reached "
+                f"target_mcse={plan.options.target_mcse:g}; raise replications= to go on.",
+                file=sys.stderr,
+            )
     if stop.is_set():
         raise Interrupted(
             f"Stopped, with {stored:,} fits stored in {plan.folder}. To go on, repeat the command: "
@@ -102,8 +111,9 @@ def _collect(
                 # Keep the tables fresh for anyone who looks, while that is quick enough not to
                 # hold up the journal.
                 if now >= next_export:
-                    store.export()
-                    quick = time.monotonic() - now < 3
+                    if quick := sum(store.journal.counts().values()) <= 2 * _QUICK_EXPORT:
+                        store.export()
+                        quick = time.monotonic() - now < 3
                     next_export = now + _EXPORT_SECONDS if quick else float("inf")
     finally:
         if waiting:

@@ -62,7 +62,7 @@ class Schedule:
     def next_round(self, journal: Journal | None, retry_failed: bool = False) -> Round:
         missing = {}
         for series in self.plan.series:
-            flags = np.ones(self._goal(series, journal), dtype=bool)
+            flags = np.ones(self._goal(series, journal)[0], dtype=bool)
             if journal:
                 done = journal.replications(series.id, only_ok=retry_failed)
                 flags[done[done <= len(flags)] - 1] = False
@@ -70,15 +70,19 @@ class Schedule:
                 missing[series.id] = flags
         return Round(missing)
 
-    def _goal(self, series: Series, journal: Journal | None) -> int:
-        """How many replications the series needs, as far as its stored fits can tell.
+    def imprecise(self, journal: Journal) -> int:
+        """The number of series that have not reached the target error."""
+        return sum(not self._goal(series, journal)[1] for series in self.plan.series)
+
+    def _goal(self, series: Series, journal: Journal | None) -> tuple[int, bool]:
+        """The replications that the stored fits call for, and whether they meet the target error.
 
         The error is judged only at fixed counts, and only from the replications up to each, so
         the stopping point does not depend on the order in which fits finish.
         """
         options = self.plan.options
         if options.target_mcse is None:
-            return series.replications
+            return series.replications, True
         name = "pehe" if self.plan.target == "individual" else "estimate"
         values = []
         for fit in (fit for rows in journal.fits(series.id) for fit in rows) if journal else ():
@@ -86,11 +90,16 @@ class Schedule:
                 break
             values.append(fit.get(name, np.nan))
         count = min(options.min_replications, series.replications)
-        while count < series.replications and count <= len(values):
-            if mean(np.array(values[:count])).mcse <= options.target_mcse:
+        while count <= len(values):
+            good = np.count_nonzero(~np.isnan(values[:count]))
+            # A few good fits among many failures say little about the error.
+            enough = good >= min(options.min_replications, series.replications)
+            if enough and mean(np.array(values[:count])).mcse <= options.target_mcse:
+                return count, True
+            if count == series.replications:
                 break
             count = min(math.ceil(1.2 * count), series.replications)
-        return count
+        return count, False
 
     def batches(self, work: Round) -> Iterator[Batch]:
         """Replication by replication across cells, so that a partial run is a smaller study."""

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from simstudy.study import journal
-from simstudy.study.display import aligned
+from simstudy.study.display import aligned, counted
 from simstudy.study.journal import Journal
 from simstudy.study.manifest import Manifest, read_manifest
 from simstudy.study.store import disk_errors
@@ -20,7 +20,7 @@ Failure = tuple[int, str, str, int, int]
 
 def _stored(folder: Path, manifest: Manifest) -> tuple[dict[int, int], list[Failure]]:
     if (folder / journal.FILE).exists():
-        with disk_errors(folder), closing(Journal(folder)) as fits:
+        with disk_errors(folder, "read"), closing(Journal(folder)) as fits:
             return (fits.counts(), fits.failures()) if fits.ready else ({}, [])
     if not (folder / "replications.parquet").exists():
         return {}, []
@@ -57,7 +57,7 @@ def status_lines(folder: Path) -> list[str]:
     lines = [
         f"{folder}: {done.total():,} of {most}{planned.total():,} fits stored "
         f"({100 * done.total() // planned.total()}%), {failed.total():,} failed; "
-        f"{len(manifest['scenarios']):,} scenarios, seed {manifest['seed']}",
+        f"{counted(len(manifest['scenarios']), 'scenario')}, seed {manifest['seed']}",
         "",
     ]
     rows = [
@@ -79,4 +79,10 @@ def status_lines(folder: Path) -> list[str]:
             "",
             f"... and {len(ranked) - _MOST_CAUSES:,} rarer causes, in replications.parquet",
         ]
-    return lines
+    if ranked:
+        lines += ["", "To try the failed fits again, repeat the command with retry_failed=true."]
+    return [
+        *lines,
+        "",
+        f"Last command: simstudy run {shlex.join(manifest['commands'][-1]['words'])}",
+    ]

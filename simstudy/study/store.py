@@ -39,13 +39,13 @@ def _tables(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def disk_errors(folder: Path) -> Iterator[None]:
+def disk_errors(folder: Path, action: str = "write to") -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
         reason = one_line(getattr(error, "strerror", None) or error)
         raise RunError(
-            f"cannot write to {folder}: {reason}. Everything stored so far is intact; check the "
+            f"cannot {action} {folder}: {reason}. Everything stored so far is intact; check the "
             "folder and the free space on its disk, then repeat the command"
         ) from error
     except sqlite3.DatabaseError as error:
@@ -105,7 +105,8 @@ def open_store(plan: Plan, words: list[str]) -> Iterator[Store]:
             if current["series"] != stored["series"]:
                 fits.exported = False
             record()
-        fits.keep_only({series["id"] for series in current["series"]})
+            before, after = ({item["id"] for item in m["series"]} for m in (stored, current))
+            fits.discard(before - after)  # what replace=true gave up
         yield Store(folder, current, fits)
 
 
@@ -113,7 +114,7 @@ def refresh(folder: Path) -> Manifest:
     """Export what an interrupted run left in its journal, unless a run is writing there now."""
     stored = manifest.read_manifest(folder)
     if (folder / journal.FILE).exists():
-        with disk_errors(folder), closing(Journal(folder)) as fits:
+        with disk_errors(folder, "read"), closing(Journal(folder)) as fits:
             if fits.ready and fits.exported and all(path.exists() for path in _tables(folder)):
                 return stored
         try:
@@ -121,5 +122,5 @@ def refresh(folder: Path) -> Manifest:
                 stored = manifest.read_manifest(folder)
                 Store(folder, stored, fits).export()
         except BusyError:
-            pass  # that run exports its tables about once a minute
+            pass  # that run exports its tables itself
     return stored

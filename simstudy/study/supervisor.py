@@ -1,16 +1,20 @@
 """Run fits in a process of their own, so that a crash or a hang costs one fit and no more."""
 
 import contextlib
+import io
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
+from simstudy.compiled import can_cache
 from simstudy.errors import RunError
 from simstudy.study.outcome import Batch, Finished, Outcome
 
@@ -21,6 +25,25 @@ _ONE_THREAD = dict.fromkeys(
 )
 # Left to itself glibc hands each large array back to the system, and faults it in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+_starting = threading.Lock()
+_GRACE = 0.5
+
+
+@cache
+def _spare_cache() -> "tempfile.TemporaryDirectory[str] | None":
+    """Where a read-only install has no cache folder, workers share one until this process ends."""
+    if can_cache():
+        return None
+    return tempfile.TemporaryDirectory(prefix="simstudy-", ignore_cleanup_errors=True)
+
+
+def _environment() -> dict[str, str]:
+    with _starting:
+        spare = _spare_cache()
+    # The worker sees the modules that we see, and nothing from its working folder.
+    paths = os.pathsep.join(str(Path(path).resolve()) for path in sys.path)
+    cache_folder = {"NUMBA_CACHE_DIR": spare.name} if spare else {}
+    return {**os.environ, **_KEEP_MEMORY, **_ONE_THREAD, **cache_folder, "PYTHONPATH": paths}
 
 
 class Supervisor:
@@ -28,51 +51,53 @@ class Supervisor:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        #: The two ends of a pipe that carries nothing. The worker dies when it closes.
+        self._lifeline: tuple[int, ...] = ()
         self.closed = False
         self._lock = threading.Lock()
 
     def run(self, batch: Batch) -> Iterator[Finished]:
         false_starts = 0
         while batch.jobs and (process := self._worker()):
-            assert process.stdin and process.stdout
-            started = None
+            assert process.stdin and isinstance(process.stdout, io.BufferedReader)
+            started, timed_out = None, False
             try:
                 pickle.dump(batch, process.stdin)
                 process.stdin.flush()
                 pickle.load(process.stdout)
                 while batch.jobs:
                     started = time.perf_counter()
+                    if timed_out := process.stdout.peek(1).startswith(b"T"):  # "Timeout (0:01)!"
+                        raise EOFError
                     outcome = pickle.load(process.stdout)
                     series, batch = batch.jobs[0][0], batch._replace(jobs=batch.jobs[1:])
                     yield Finished(series, batch.replication, outcome)
             except (EOFError, OSError, pickle.UnpicklingError):
                 ended = time.perf_counter()
                 # If the whole run is being killed, let that happen before a fit takes the blame.
-                time.sleep(0.3)
+                time.sleep(0 if timed_out else _GRACE)
                 code = self._reap(process)
                 if self.closed:
                     return
                 if started is not None:
                     series, batch = batch.jobs[0][0], batch._replace(jobs=batch.jobs[1:])
-                    yield Finished(series, batch.replication, _death(code, ended - started, batch))
+                    cause = _timeout(batch) if timed_out else _death(code, ended - started)
+                    yield Finished(series, batch.replication, cause)
                 elif (false_starts := false_starts + 1) == 3:
                     raise RunError(f"worker processes cannot start (exit code {code})") from None
 
     def _worker(self) -> "subprocess.Popen[bytes] | None":
         with self._lock:
             if self._process is None and not self.closed:
-                # The worker sees the modules that we see, and nothing from its working folder.
-                paths = [str(Path(path).resolve()) for path in sys.path]
+                if sys.platform == "linux":
+                    self._lifeline = os.pipe()
+                held = self._lifeline[:1]
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "simstudy.study.worker"],
+                    [sys.executable, "-P", "-m", "simstudy.study.worker", *map(str, held)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env={
-                        **_KEEP_MEMORY,
-                        **os.environ,
-                        **_ONE_THREAD,
-                        "PYTHONPATH": os.pathsep.join(paths),
-                    },
+                    pass_fds=held,
+                    env=_environment(),
                     start_new_session=True,
                 )
             return None if self.closed else self._process
@@ -85,6 +110,8 @@ class Supervisor:
                     if hasattr(os, "killpg"):  # with any processes that a method started
                         os.killpg(process.pid, signal.SIGKILL)
                 process.kill()
+                for end in self._lifeline:
+                    os.close(end)
         with contextlib.suppress(OSError):
             assert process.stdin
             process.stdin.close()
@@ -98,10 +125,12 @@ class Supervisor:
             self._reap(process)
 
 
-def _death(code: int, seconds: float, batch: Batch) -> Outcome:
-    if code == 1 and batch.time_limit is not None and seconds >= 0.9 * batch.time_limit:
-        message = f"stopped at the time limit of {batch.time_limit:g} s"
-        return Outcome("timeout", message, seconds=batch.time_limit)
+def _timeout(batch: Batch) -> Outcome:
+    limit = batch.time_limit or float("nan")
+    return Outcome("timeout", f"stopped at the time limit of {limit:g} s", seconds=limit)
+
+
+def _death(code: int, seconds: float) -> Outcome:
     message = f"the worker exited with code {code}"
     if -code in set(signal.Signals):
         message = f"the worker was killed by {signal.Signals(-code).name}"

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -13,6 +14,7 @@ from hydra.errors import HydraException
 from simstudy.catalog import Catalog
 from simstudy.errors import InputError, one_line, unknown
 from simstudy.limits import MAX_FORMULA_LENGTH, MAX_SCENARIOS
+from simstudy.study.options import ESTIMAND_KEYS
 
 #: Paths and addresses, taken as typed: a comma in one is not a sweep.
 _VERBATIM = ("out", "scheduler")
@@ -58,6 +60,8 @@ def read_words(words: Iterable[str], keys: Sequence[str], settings: Sequence[str
         head, *path = key.split(".")
         place: Any = read.top
         slot: Any = key
+        if head == "scenario" and len(path) == 1 and path[0] in ESTIMAND_KEYS:
+            raise InputError(f"unknown key {key!r}; did you mean {path[0]!r}?")
         if head == "scenario" and path:
             place, slot = read.scenario, ".".join(path)
         elif head in ("method", "methods") and len(path) >= 2 and "methods" in keys:
@@ -67,9 +71,10 @@ def read_words(words: Iterable[str], keys: Sequence[str], settings: Sequence[str
         elif key in settings:
             raise InputError(f"unknown key {key!r}; did you mean 'scenario.{key}'?")
         elif key not in keys:
-            raise unknown("key", key, [*keys, *(f"scenario.{name}" for name in [*path[-1:]])])
+            meant = get_close_matches(head, ("scenario", "method"), n=1)
+            raise unknown("key", key, [".".join([*meant, *path])] if meant and path else keys)
         if slot in place:
-            raise InputError(f"{key} is given twice; to sweep it, write {key}=A,B")
+            raise InputError(f"{key} is given twice; give it once (a sweep is written KEY=A,B)")
         if not text.strip():
             raise InputError(f"{key} needs a value")
         place[slot] = (
