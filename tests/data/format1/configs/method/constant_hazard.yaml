@@ -1,0 +1,1 @@
+_target_: constant_hazard.ConstantHazard
