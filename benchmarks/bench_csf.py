@@ -1,0 +1,38 @@
+"""The causal survival forest against R's grf."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Row, hu_cohort, r_seconds, seconds, speedup
+from simstudy.cohort import Cohort, Floats
+from simstudy.estimands import Estimand
+from simstudy.methods.context import Context
+from simstudy.methods.forest.causal import CausalModel, CausalSurvivalForest
+
+
+def grf(cohort: Cohort, horizon: float) -> tuple[float, Floats]:
+    """grf's seconds, and its out-of-bag effects on RMST."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "effects.txt")
+        job = f"""fit <- causal_survival_forest(x, d$time, d$treatment, d$event,
+                      horizon = {horizon}, num.threads = 1, seed = 1)
+                  write(fit$predictions, "{out.as_posix()}", 1)"""
+        return r_seconds("library(grf)", job, cohort), np.loadtxt(out)
+
+
+def csf(cohort: Cohort, horizon: float) -> CausalModel:
+    return CausalSurvivalForest().fit(cohort, Estimand("rmst", horizon), Context((1,)))
+
+
+def rows() -> Iterator[Row]:
+    cohort, large = hu_cohort(), hu_cohort(50_000)
+    ours = seconds(lambda: csf(cohort, 3.0).effects(), 1)
+    yield speedup("`csf`", ours, "grf", grf(cohort, 3.0)[0], 5)
+    start = time.perf_counter()
+    csf(large, 3.0).effects()
+    growth = (time.perf_counter() - start) / ours
+    yield Row("`csf`, ten times the rows", growth, "times as long", at_most=15)
