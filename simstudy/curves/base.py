@@ -42,6 +42,9 @@ class Posterior(Curves):
     """Curves with posterior draws. A point estimate is the mean of its draws."""
 
     @abstractmethod
+    def take(self, rows: Rows) -> "Posterior": ...
+
+    @abstractmethod
     def draws(self, estimand: Estimand) -> Floats:
         """The estimand in each draw, as (n, draws)."""
 

@@ -21,6 +21,11 @@ class Law(ABC):
     def restricted(self, u: Floats, scale: Floats) -> Floats:
         """E min(exp(scale (W - u)), 1): RMST over the horizon, when W = u at the horizon."""
 
+    @abstractmethod
+    def likelihood(self, u: Floats, events: int) -> tuple[float, Floats, Floats]:
+        """The log likelihood of W = u for the first `events` and of W > u for the rest,
+        with its first and negated second derivative in each."""
+
 
 class _Normal(Law):
     """Lognormal times."""
@@ -33,6 +38,16 @@ class _Normal(Law):
 
     def restricted(self, u: Floats, scale: Floats) -> Floats:
         return special.ndtr(-u) + np.exp(scale * (scale / 2 - u) + special.log_ndtr(u - scale))
+
+    def likelihood(self, u: Floats, events: int) -> tuple[float, Floats, Floats]:
+        seen, censored = u[:events], u[events:]
+        log_survival, constant = special.log_ndtr(-censored), 0.5 * np.log(2 * np.pi)
+        hazard = np.exp(-0.5 * censored**2 - constant - log_survival)
+        return (
+            float(log_survival.sum() - seen @ seen / 2 - events * constant),
+            -np.concatenate([seen, hazard]),
+            np.concatenate([np.ones(events), hazard * (hazard - censored)]),
+        )
 
 
 class _Extreme(Law):
@@ -56,6 +71,12 @@ class _Extreme(Law):
         share[~low] = np.exp(special.gammaln(1 + s) - s * u[~low]) * special.gammainc(s, h)
         return share
 
+    def likelihood(self, u: Floats, events: int) -> tuple[float, Floats, Floats]:
+        hazard = np.exp(u)
+        first = -hazard
+        first[:events] += 1
+        return float(u[:events].sum() - hazard.sum()), first, hazard
+
 
 class _Logistic(Law):
     """Log-logistic times with shape 1 / scale."""
@@ -78,6 +99,14 @@ class _Logistic(Law):
         far = past - middle
         peak = np.maximum(-scale * far - middle, -past)
         return share + scale * far * np.exp(peak) * special.exprel(-np.abs(scale - 1) * far)
+
+    def likelihood(self, u: Floats, events: int) -> tuple[float, Floats, Floats]:
+        log_survival = -np.maximum(u, 0) - np.log1p(np.exp(-np.abs(u)))
+        failed = -np.expm1(log_survival)
+        first, second = -failed, failed * (1 - failed)
+        first[:events] += 1 - failed[:events]
+        second[:events] *= 2
+        return float(log_survival.sum() + (u + log_survival)[:events].sum()), first, second
 
 
 NORMAL: Law = _Normal()

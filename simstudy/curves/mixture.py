@@ -48,6 +48,9 @@ class MixtureDraws(ErrorDraws):
         _tabulate(weights, self.means, self.sigma, tables)
         return tables
 
+    def take(self, draws: Ints) -> "MixtureDraws":
+        return MixtureDraws(self.weights[draws], self.means[draws], self.sigma[draws])
+
     def quantile(self, probability: float) -> Floats:
         return _invert(self._tables, 1 - probability)
 

@@ -15,6 +15,7 @@ __all__ = [
     "LOGISTIC",
     "NORMAL",
     "ErrorDraws",
+    "LogTimePosterior",
     "ScaledDraws",
     "ShiftCurves",
     "ShiftPosterior",
@@ -82,8 +83,20 @@ class ScaledDraws(ErrorDraws):
         return self.law.restricted(gap / self.scale, self.scale)
 
 
+class LogTimePosterior(Posterior):
+    """Draws of a continuous law of log time."""
+
+    @abstractmethod
+    def survival_draws(self, log_time: Floats) -> Floats:
+        """S in each draw, as (n, draws), at one log time for each subject or (1,) for all."""
+
+    def survival(self, times: Floats) -> Floats:
+        draws = map(self.survival_draws, np.atleast_2d(_log(times)).T)
+        return np.column_stack([at.mean(axis=1, dtype=np.float64) for at in draws])
+
+
 @dataclass(frozen=True)
-class ShiftPosterior(Posterior):
+class ShiftPosterior(LogTimePosterior):
     """Draws of log T = location + error; `location` is (n, draws)."""
 
     location: Floats
@@ -102,10 +115,5 @@ class ShiftPosterior(Posterior):
             return estimand.at * self.error.restricted(gap)
         return self.error.survival(gap)
 
-    def survival(self, times: Floats) -> Floats:
-        log_times = np.atleast_2d(_log(times)).astype(self.location.dtype)
-        curves = np.empty((len(self.location), log_times.shape[1]))
-        for k, log_time in enumerate(log_times.T):
-            gap = log_time[:, None] - self.location
-            curves[:, k] = self.error.survival(gap).mean(axis=1, dtype=np.float64)
-        return curves
+    def survival_draws(self, log_time: Floats) -> Floats:
+        return self.error.survival(log_time.astype(self.location.dtype)[:, None] - self.location)

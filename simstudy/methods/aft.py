@@ -1,11 +1,9 @@
 """Linear accelerated failure time models: log T = x'β + σW."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from simstudy.cohort import Floats, Sample
 from simstudy.curves import EXTREME, NORMAL, ShiftCurves
@@ -45,11 +43,6 @@ class _AFT(Learner):
 
     law: ClassVar[Law]
 
-    @abstractmethod
-    def _terms(self, u: Floats, events: int) -> tuple[float, Floats, Floats]:
-        """The log likelihood of standardised residuals `u`, whose first `events` are events,
-        with its first and negated second derivative in each."""
-
     def fit(self, sample: Sample, rng: np.random.Generator) -> AFTModel:
         model = self.solve(sample)
         if model.diverging:
@@ -77,7 +70,7 @@ class _AFT(Learner):
             )
 
         def objective(theta: Floats) -> Evaluation:
-            value, first, second = self._terms(theta @ columns, events)
+            value, first, second = self.law.likelihood(theta @ columns, events)
 
             def derivatives() -> tuple[Floats, Floats]:
                 gradient, information = columns @ first, (columns * second) @ columns.T
@@ -105,25 +98,9 @@ class Lognormal(_AFT):
 
     law: ClassVar[Law] = NORMAL
 
-    def _terms(self, u: Floats, events: int) -> tuple[float, Floats, Floats]:
-        seen, censored = u[:events], u[events:]
-        log_survival = log_ndtr(-censored)
-        hazard = np.exp(-0.5 * censored**2 - 0.5 * np.log(2 * np.pi) - log_survival)
-        return (
-            float(log_survival.sum() - seen @ seen / 2),
-            -np.concatenate([seen, hazard]),
-            np.concatenate([np.ones(events), hazard * (hazard - censored)]),
-        )
-
 
 @dataclass(frozen=True)
 class Weibull(_AFT):
     """W has the minimum extreme value law."""
 
     law: ClassVar[Law] = EXTREME
-
-    def _terms(self, u: Floats, events: int) -> tuple[float, Floats, Floats]:
-        hazard = np.exp(u)
-        first = -hazard
-        first[:events] += 1
-        return float(u[:events].sum() - hazard.sum()), first, hazard

@@ -111,9 +111,6 @@ class MixtureChain(Chain):
         )
         return y, marginal.intercept, step, noise
 
-    def trees_on(self, x: Floats, count: int, leaf_sd: float, basis: Floats | None = None) -> Trees:
-        return Trees(Bins.of(x), x, count, FOUR_MOVES, leaf_sd, self.cut_penalty, basis)
-
 
 @dataclass(frozen=True)
 class MixtureBart(MixtureChain, Learner):
@@ -121,5 +118,6 @@ class MixtureBart(MixtureChain, Learner):
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> BartModel:
         y, centre, step, noise = self.priors(sample, rng)
-        trees = self.trees_on(sample.x, self.trees, self.leaf_sd(RESOLUTION))
+        bins, leaf_sd = Bins.of(sample.x), self.leaf_sd(RESOLUTION)
+        trees = Trees(bins, sample.x, self.trees, FOUR_MOVES, leaf_sd, self.cut_penalty)
         return sample_posterior(self, rng, y, sample.event, trees, noise, step, centre)

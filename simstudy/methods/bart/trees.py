@@ -1,5 +1,6 @@
 """A sum of trees while it is sampled, and the draws that it leaves for prediction."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,11 +72,40 @@ class Trees:
         self._constants.append(constant)
         self._terms.append(self._buffer[:used].copy())
 
-    def draws(self, step: float, centre: float = 0.0) -> "TreeDraws":
+    def draws(self, step: float, centre: Floats | float = 0.0) -> "TreeDraws":
         """The kept draws, in units where one fixed-point step is `step`, plus `centre`."""
         starts = np.cumsum([0, *map(len, self._terms)])
         constants = centre + step * np.array(self._constants, dtype=np.float64)
         return TreeDraws(self.bins, np.concatenate(self._terms), starts, constants, step)
+
+
+class ScaledTrees(Trees):
+    """Trees that learn `leaf_sd`, under a half-Cauchy prior whose median is its first value."""
+
+    _median: float | None = None
+
+    def update(self, source: Source, residual: Ints, sigma: float) -> None:
+        super().update(source, residual, sigma)
+        self._median = self._median or self.leaf_sd
+        self.leaf_sd = _draw_leaf_sd(source, self.state, self.leaf_sd, self._median)
+
+
+@kernel()
+def _draw_leaf_sd(source: Source, state: State, leaf_sd: float, median: float) -> float:
+    """A half-Cauchy scale is a mixture of inverse gammas (Makalic & Schmidt, 2016)."""
+    leaves, squares, order = 0, 0.0, state.order[0]
+    for tree in state.trees[:-1]:
+        order[0], size = 0, 1
+        while size:
+            node = tree[order[size - 1]]
+            if node.left:
+                order[size - 1], order[size] = node.left, node.left + 1
+                size += 1
+            else:
+                leaves, squares, size = leaves + 1, squares + float(node.value) ** 2, size - 1
+    rate = source[0].standard_exponential() / (1 / median**2 + 1 / leaf_sd**2)
+    variance = (rate + squares / 2) / source[0].standard_gamma((leaves + 1) / 2)
+    return math.sqrt(max(variance, 16.0))  # smaller leaves would be lost to rounding
 
 
 @dataclass(frozen=True)
@@ -85,6 +115,11 @@ class TreeDraws:
     starts: Ints
     constants: Floats
     step: float
+
+    def take(self, draws: Ints) -> "TreeDraws":
+        terms = [self.terms[self.starts[d] : self.starts[d + 1]] for d in draws]
+        starts = np.cumsum([0, *map(len, terms)])
+        return TreeDraws(self.bins, np.concatenate(terms), starts, self.constants[draws], self.step)
 
     def __call__(self, x: Floats) -> Floats:
         """The function at each row of `x` in each draw, as (n, draws) float32."""

@@ -1,0 +1,1 @@
+"""`stack`: smooth models that select their own terms, pooled with a causal forest."""

@@ -1,0 +1,128 @@
+"""Pool the members' draws, in the shares that best predict each subject from the others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, ClassVar, TypeAlias
+
+import numpy as np
+
+from simstudy.cohort import Cohort, Floats, Ints
+from simstudy.curves import Posterior
+from simstudy.curves.pooled import PooledPosterior
+from simstudy.methods.bart.bcf import CausalBart, CausalModel, require_events, scored_arms
+from simstudy.methods.base import ArmModels, CurveMethod, Model
+from simstudy.methods.context import Context
+from simstudy.methods.propensity import shared_propensity
+from simstudy.methods.stack.clock import Clock
+from simstudy.methods.stack.smooth import SmoothModel, fit_smooth
+from simstudy.settings import Range
+
+Member: TypeAlias = SmoothModel | CausalModel
+#: An event is scored by the chance of a window this wide, in standard deviations of log time.
+_WINDOW = 0.05
+
+
+@dataclass(frozen=True)
+class StackedModel(Model):
+    """One arm's members, by name. `source` gives each draw's member, by position."""
+
+    members: dict[str, Member]
+    source: Ints
+    clock: Clock
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return dict(zip(self.members, np.bincount(self.source) / len(self.source), strict=True))
+
+    def predict(self, x: Floats) -> Posterior:
+        members = tuple(member.predict(x) for member in self.members.values())
+        return self.clock.read(PooledPosterior(members, self.source))
+
+
+def left_out_chances(models: Sequence[Member], cohort: Cohort) -> Floats:
+    """The chance of each subject's outcome under the posterior without that subject.
+
+    It comes from the full posterior by truncated importance sampling (Ionides, 2008).
+    """
+    y, chances = np.log(cohort.time), np.empty(len(cohort))
+    half = np.where(cohort.event, _WINDOW * y.std() / 2, 0.0)
+    for arm, model in enumerate(models):
+        members = np.flatnonzero(cohort.treatment == arm)
+        for rows in np.array_split(members, -(-len(members) // model.block)):
+            curves = model.predict(cohort.x[rows])
+            chance = curves.survival_draws(y[rows] - half[rows])
+            chance -= curves.survival_draws(y[rows] + half[rows]) * cohort.event[rows, None]
+            np.maximum(chance, 1e-6, out=chance)  # below this, float32 holds only rounding
+            weights = 1 / chance
+            cap = weights.mean(axis=1, keepdims=True) * np.sqrt(weights.shape[1])
+            np.minimum(weights, cap, out=weights)
+            chances[rows] = np.einsum("id,id->i", weights, chance) / weights.sum(axis=1)
+    return chances
+
+
+def stacking_weights(chances: Floats) -> Floats:
+    """The mixture of the rows of `chances` with the best log score, by expectation-maximisation."""
+    weights = np.full(len(chances), 1 / len(chances))
+    for _ in range(2000):
+        ratios = chances @ (1 / (weights @ chances)) / chances.shape[1]
+        weights *= ratios
+        if (ratios.max() - 1) * chances.shape[1] < 0.1:  # a bound on what is left to gain
+            break
+    return weights
+
+
+def _spaced(count: int, among: int) -> Ints:
+    return ((np.arange(count) + 0.5) * among / count).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Stack(CurveMethod):
+    """Three smooth transformation models and a Bayesian causal forest, stacked by log score.
+
+    Every member is fitted to both arms at once. The intervals are those of the pooled draws.
+    """
+
+    draws: Annotated[int, Range(20, 100_000)] = 400
+    forest: CausalBart = field(default_factory=CausalBart)
+
+    preload: ClassVar[tuple[str, ...]] = ("scipy.linalg",)
+
+    def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
+        require_events(cohort)
+        clock, times = Clock.of(cohort.time, cohort.event), "observed"
+        propensity = shared_propensity(self.forest.propensity, cohort, context)
+        if clock.moves(cohort.time):
+            times = "latent"
+            time = context.shared(
+                "latent times", lambda rng: clock.latent(cohort.time, cohort.event, rng)
+            )
+            cohort = replace(cohort, time=time)
+        scored = replace(cohort, x=np.column_stack([cohort.x, propensity.scores]))
+
+        members: dict[str, Sequence[Member]] = {**fit_smooth(scored, self.draws, context.rng())}
+        thinned = _spaced(self.draws, self.forest.draws)
+        members["forest"] = [
+            m.take(thinned) for m in self.forest.models(cohort, propensity, context, times)
+        ]
+        weights = stacking_weights(
+            np.array([left_out_chances(pair, scored) for pair in members.values()])
+        )
+
+        counts = np.diff(np.rint(np.cumsum(weights) * self.draws), prepend=0).astype(int)
+        chosen = {
+            name: _spaced(count, self.draws)
+            for name, count in zip(members, counts, strict=True)
+            if count
+        }
+        # Interleaved, so that any stretch of the draws is a fair sample of the pool.
+        source = np.repeat(np.arange(len(chosen)), counts[counts > 0])
+        source = source[np.argsort(np.concatenate(list(chosen.values())), kind="stable")]
+        control, treated = (
+            StackedModel(
+                {name: members[name][arm].take(draws) for name, draws in chosen.items()},
+                source,
+                clock,
+            )
+            for arm in range(2)
+        )
+        return scored_arms(propensity, control, treated)
