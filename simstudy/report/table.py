@@ -30,6 +30,15 @@ def rounded(value: float, digits: int = 3) -> str:
     return f"{value:z.{digits}f}"
 
 
+def significant(value: float, figures: int = 3) -> str:
+    """At least `figures` significant figures."""
+    if value == 0 or not math.isfinite(value):
+        return rounded(value, 0)
+    if abs(value) < 1e-4:
+        return f"{value:.1e}"
+    return rounded(value, max(figures - 1 - math.floor(math.log10(abs(value))), 0))
+
+
 def number(value: float, digits: int = 3, strong: bool = False) -> Cell:
     return Cell(rounded(value, digits), {"": value}, strong)
 
@@ -189,6 +198,7 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
     | {"ψ": r"$\psi$", "≤": r"$\le$", "≥": r"$\ge$", "−": "$-$", "±": r"$\pm$"}
+    | {"†": r"\dag{}", "×": r"$\times$"}
 )
 
 

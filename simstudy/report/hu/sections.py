@@ -1,0 +1,140 @@
+"""The parts of a report that replicate the paper."""
+
+from collections.abc import Sequence
+
+from simstudy.report import ranking
+from simstudy.report.hu import claims, figures, tables, truth
+from simstudy.report.hu import findings as rules
+from simstudy.report.hu import paper as hu
+from simstudy.report.hu.claims import Finding
+from simstudy.report.hu.paper import Paper, size
+from simstudy.report.page import Block, Notice, Section, SeeAlso
+from simstudy.report.ranking import Ranking
+from simstudy.report.run import listed
+from simstudy.report.table import Cell, Table, count
+
+_MOST_SIZES = 2
+
+
+def _sizes(paper: Paper) -> list[int]:
+    """The paper's own come first."""
+    return sorted(paper.sizes, key=lambda n: n not in hu.SIZES)[:_MOST_SIZES]
+
+
+def rankings(paper: Paper) -> list[Ranking]:
+    return [
+        found
+        for n in _sizes(paper)
+        for found in ranking.rankings(paper.block("main", n=n), "main scenario", f" at {size(n)}")
+    ]
+
+
+def verdict_table(found: Sequence[Finding]) -> Table:
+    rows = []
+    for k, finding in enumerate(found, 1):
+        # The part with the most contradicted comparisons, or else the most open ones.
+        part = max(
+            finding.parts,
+            key=lambda p: [
+                *map(finding.states(p).count, ("contradicted", "open")),
+                p.weakest.estimate is not None,
+            ],
+        )
+        weakest = part.weakest
+        figure = f"{part.name}: {weakest.what}, {weakest.cell().text}" if weakest.estimate else ""
+        verdict = Cell(finding.verdict(), strong=True)
+        rows.append([count(k), finding.text, verdict, finding.tally(), figure])
+    header = ["", "Finding", "Verdict", "Comparisons", "Least favourable [95% interval]"]
+    return Table("verdicts", "The paper's eight findings", header, rows)
+
+
+def parts_table(name: str, title: str, found: Sequence[Finding], numbered: bool = False) -> Table:
+    rows = [
+        [
+            *([count(k)] if numbered else []),
+            part.rule,
+            Cell(finding.verdict(part), strong=True),
+            finding.tally(part),
+            part.weakest.what if part.weakest.estimate else "",
+            part.weakest.cell(),
+        ]
+        for k, finding in enumerate(found, 1)
+        for part in finding.parts
+    ]
+    header = ["Rule", "Verdict", "Comparisons", "Least favourable", "Its value [95% interval]"]
+    return Table(name, title, ["Finding", *header] if numbered else header, rows)
+
+
+def verdict_summary(paper: Paper) -> list[Block]:
+    blocks: list[Block] = []
+    ours = len(paper.run.where(n=hu.SIZES).scenarios)
+    if ours < hu.SCENARIOS:
+        text = f"The run has {ours} of the paper's {hu.SCENARIOS} scenarios, at {paper.reading}."
+        blocks.append(Notice(f"{text} The verdicts speak only of those."))
+    records = paper.run.manifest["methods"].values()
+    changed = {r["label"] for r in records if r["config"] != {"method": r["label"]}}
+    if names := [method for method in hu.METHODS if method in changed]:
+        blocks.append(Notice(f"The run changes the default settings of {listed(names)}."))
+    if ranked := [r for r in rankings(paper) if len(r.run.methods) > 1][:_MOST_SIZES]:
+        blocks.append(figures.headline(paper, ranked))
+    return [*blocks, verdict_table(rules.findings(paper))]
+
+
+def findings(paper: Paper) -> list[Block]:
+    found = rules.findings(paper)
+    blocks: list[Block] = [claims.RULE, rules.POOLING]
+    for k, finding in enumerate(found, 1):
+        table = parts_table(f"finding-{k}", f"Verdict: {finding.verdict()}", [finding])
+        blocks.append(Section(f"{k}. {finding.text}", [table, SeeAlso(finding.exhibits)]))
+    rows = [
+        [count(k), part.name, claim.what, claim.cell(), state]
+        for k, finding in enumerate(found, 1)
+        for part in finding.parts
+        for claim, state in zip(part.claims, finding.states(part), strict=True)
+    ]
+    header = ["Finding", "Part", "Comparison", "Value [95% interval]", "State"]
+    return [*blocks, Table("comparisons", "Every comparison", header, rows, folded=True)]
+
+
+def exhibits(paper: Paper) -> list[Block]:
+    def having(block: str, **settings: object) -> list[int]:
+        """The sizes at which a block has results of its own."""
+        views = {n: paper.block(block, n=n, **settings) for n in _sizes(paper)}
+        return [n for n, run in views.items() if any(run.has(*pair) for pair in run.pairs)]
+
+    def overlap(block: str, sizes: list[int]) -> list[Block]:
+        blocks: list[Block] = [f for n in sizes for f in figures.figure_2(paper, block, n)]
+        for n in sizes:
+            if set(hu.NONPARAMETRIC_BART) & set(paper.block(block, n=n).methods):
+                blocks += [tables.table_2(paper, block, n), figures.coverage(paper, block, n)]
+        return blocks
+
+    main, hidden = having("main"), having("hidden", hidden=hu.HIDDEN[1:])
+    sections: dict[str, list[Block]] = {
+        "The scenarios": [truth.propensities(paper), truth.survival_curves(paper)],
+        "Main block": [
+            *(tables.table_1(paper, n) for n in main),
+            *figures.figure_3(paper),
+            *(figure for n in main for figure in figures.box_plots(paper, "main", n)),
+        ],
+        "Overlap": overlap("overlap", having("overlap", overlap=hu.OVERLAP[1:])),
+        "Covariate-dependent censoring": overlap("dependent", having("dependent")),
+        "Hidden confounders": [
+            *(tables.table_3(paper, n) for n in hidden),
+            *(figure for n in hidden for figure in figures.box_plots(paper, "hidden", n)),
+        ],
+    }
+    return [Section(title, blocks) for title, blocks in sections.items() if blocks]
+
+
+def comparison(paper: Paper) -> list[Block]:
+    if not (cells := list(tables.cell_tables(paper))):
+        return []
+    text = (
+        "The paper's text and its scripts describe the scenarios differently, so a replication "
+        f"must choose. These results are at {paper.reading}."
+    )
+    if not paper.replicated:
+        return [text, *cells]
+    summaries = [*tables.pehe_summary(paper), *tables.coverage_summary(paper)]
+    return [text, *figures.agreement(paper), *summaries, *cells]

@@ -1,0 +1,309 @@
+"""A run's stored results, arranged for look-up by scenario and method."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simstudy.cohort import Floats, Ints
+from simstudy.errors import InputError, unknown
+from simstudy.report import style
+from simstudy.scenarios.model import case_name
+from simstudy.study.manifest import Manifest, estimand_of, read_manifest
+from simstudy.study.tables import read_table
+
+#: The metrics that reports show, by target; the first is the one that ranks methods.
+METRICS = {
+    "individual": {
+        **{"pehe": "PEHE", "bias": "Bias", "regret": "Regret"},
+        **{"coverage": "Coverage", "width": "Interval width"},
+    },
+    "average": {
+        **{"rmse": "RMSE", "bias": "Bias", "empirical_se": "Empirical SE"},
+        **{"model_se": "Model SE", "coverage": "Coverage", "width": "Interval width"},
+    },
+}
+NAMES = {
+    **METRICS["individual"],
+    **METRICS["average"],
+    **{"estimate": "Mean estimate", "pehe_sd": "SD of PEHE", "relative_bias": "Relative bias"},
+    **{"unreached": "Unreached", "cpu_seconds": "CPU seconds"},
+}
+SHARES = ("treated_share", "censored_share", "extreme_propensity_share")
+_KEYS = ["scenario_id", "method"]
+_SCORES = {"individual": ("pehe", "truth", "coverage"), "average": ("estimate", "lower", "upper")}
+
+
+class Value(NamedTuple):
+    value: float = math.nan
+    mcse: float = math.nan
+    n_ok: int = 0
+
+
+class Rows:
+    """A table's columns, split by scenario and method."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self._positions = frame.groupby(_KEYS, observed=True, sort=False).indices
+        self._columns: dict[str, Any] = {}
+
+    def of(self, scenario: str, method: str, column: str) -> Any:
+        if column not in self._columns:
+            self._columns[column] = self.frame[column].to_numpy()
+        return self._columns[column][self._positions.get((scenario, method), slice(0))]
+
+
+@dataclass(frozen=True)
+class Run:
+    manifest: Manifest
+    fits: Rows
+    subclasses: Rows
+    summary: Mapping[tuple[str, str, str], Value]
+    #: The scenarios and methods in view; `only` and `where` narrow them.
+    scenarios: Sequence[str]
+    methods: Sequence[str]
+    #: The replications asked for, by scenario and method.
+    planned: Mapping[tuple[str, str], int]
+    looks: Mapping[str, style.Look]
+    #: Methods that a replicated paper does not have.
+    marked: Collection[str] = ()
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        manifest = read_manifest(folder)
+        planned = {
+            (item["scenario"], manifest["methods"][item["method"]]["label"]): item["replications"]
+            for item in manifest["series"]
+        }
+        words = [*_KEYS, "status", "message", "warning"]
+        numbers = ["replication", "cpu_seconds", *SHARES, *_SCORES[manifest["target"]]]
+        fits = read_table(folder, "replications", columns=words + numbers, read_dictionary=words)
+        fits["ok"] = fits.status == "ok"
+        columns = [*_KEYS, "metric", *Value._fields]
+        rows = read_table(folder, "summary", columns=columns).itertuples(index=False)
+        methods = list(dict.fromkeys(method for _, method in planned))
+        return cls(
+            manifest,
+            Rows(fits),
+            Rows(read_table(folder, "subclasses", read_dictionary=_KEYS)),
+            {row[:3]: Value(*row[3:]) for row in rows},
+            list(manifest["scenarios"]),
+            methods,
+            planned,
+            style.looks(methods),
+        )
+
+    @property
+    def target(self) -> str:
+        return self.manifest["target"]
+
+    @property
+    def error(self) -> str:
+        """The metric that ranks methods."""
+        return next(iter(METRICS[self.target]))
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Those that some method in view has."""
+        return [
+            metric
+            for metric in METRICS[self.target]
+            if any(self.has(*pair, metric) for pair in self.pairs)
+        ]
+
+    @cached_property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The scenarios and methods that were asked for together."""
+        return [(s, m) for s in self.scenarios for m in self.methods if (s, m) in self.planned]
+
+    @cached_property
+    def digits(self) -> int:
+        """Decimals for numbers in the effect's units: a typical error gets three figures."""
+        errors = [self.value(*pair, self.error).value for pair in self.pairs]
+        errors = [error for error in errors if 0 < error < math.inf]
+        return min(max(2 - math.floor(math.log10(np.median(errors or [0.1]))), 1), 6)
+
+    def value(self, scenario: str, method: str, metric: str) -> Value:
+        if metric == "cpu_seconds":
+            seconds = self.good(scenario, method, metric)
+            if len(seconds) < 2:
+                return Value(seconds[0], math.nan, 1) if len(seconds) else Value()
+            return Value(seconds.mean(), seconds.std(ddof=1) / len(seconds) ** 0.5, len(seconds))
+        return self.summary.get((scenario, method, metric), Value())
+
+    def has(self, scenario: str, method: str, metric: str | None = None) -> bool:
+        return not math.isnan(self.value(scenario, method, metric or self.error).value)
+
+    def good(self, scenario: str, method: str, column: str) -> Any:
+        """A column of the fits that succeeded."""
+        return self.fits.of(scenario, method, column)[self.fits.of(scenario, method, "ok")]
+
+    def counts(self, pairs: Iterable[tuple[str, str]]) -> tuple[int, int]:
+        """The numbers of fits that were made, and that failed."""
+        flags = [self.fits.of(*pair, "ok") for pair in pairs]
+        return sum(map(len, flags)), sum(len(ok) - int(ok.sum()) for ok in flags)
+
+    def replications(self) -> str:
+        """How many each method has had in each scenario, as a number or a range."""
+        done = [self.counts([pair])[0] for pair in self.pairs] or [0]
+        return f"{min(done):,}" + (f" to {max(done):,}" if max(done) > min(done) else "")
+
+    def losses(self, scenario: str, method: str) -> tuple[Ints, Floats]:
+        """The replications that succeeded, and the PEHE or the squared error of each."""
+        numbers = self.good(scenario, method, "replication")
+        if self.target == "individual":
+            return numbers, self.good(scenario, method, "pehe")
+        return numbers, (self.good(scenario, method, "estimate") - self.truth(scenario)) ** 2
+
+    def truth(self, scenario: str) -> float:
+        return self.manifest["scenarios"][scenario]["truth"]
+
+    def cohorts(self, scenario: str) -> tuple[str, int]:
+        """Scenarios with the same key have the same cohorts, and so dependent errors."""
+        record = self.manifest["scenarios"][scenario]
+        return record["law"], record["settings"]["n"]
+
+    def settings(self, scenario: str) -> dict[str, Any]:
+        record = self.manifest["scenarios"][scenario]
+        estimand = estimand_of(record)
+        at = "quantile" if estimand.horizon is None else "horizon"
+        return {"scenario": record["name"], **record["settings"], "estimand": estimand.name} | (
+            {} if estimand.name == "median" else {at: estimand.at}
+        )
+
+    def label(self, method: str) -> str:
+        return f"{method} †" if method in self.marked else method
+
+    @property
+    def footnote(self) -> str:
+        return " † Not from the paper." if set(self.marked) & set(self.methods) else ""
+
+    def only(
+        self, scenarios: Iterable[str] | None = None, methods: Iterable[str] | None = None
+    ) -> "Run":
+        """The view of some scenarios and methods, in the order given."""
+        kept = list(self.scenarios if scenarios is None else scenarios)
+        names = [
+            method
+            for method in (self.methods if methods is None else methods)
+            if method in self.methods and any((s, method) in self.planned for s in kept)
+        ]
+        kept = [s for s in kept if any((s, method) in self.planned for method in names)]
+        return replace(self, scenarios=kept, methods=names)
+
+    def where(self, **wanted: Any) -> "Run":
+        """The scenarios whose settings have these values; a list or a tuple allows several."""
+        allowed = {
+            key: set(map(case_name, value if isinstance(value, list | tuple) else [value]))
+            for key, value in wanted.items()
+        }
+
+        def matches(settings: dict[str, Any]) -> bool:
+            return all(k in settings and case_name(settings[k]) in v for k, v in allowed.items())
+
+        return self.only(s for s in self.scenarios if matches(self.settings(s)))
+
+    def filtered(self, wanted: Mapping[str, Sequence[str]]) -> "Run":
+        """`where` and `only` for typed words, each of which must match something."""
+        known: dict[str, dict[str, None]] = defaultdict(dict, methods=dict.fromkeys(self.methods))
+        for scenario in self.scenarios:
+            for key, value in self.settings(scenario).items():
+                known[key][case_name(value)] = None
+        for key, values in wanted.items():
+            if key not in known:
+                raise unknown("setting", key, known)
+            for value in set(values) - set(known[key]):
+                raise unknown("value", value, known[key], key)
+        run = self.where(**{k: list(v) for k, v in wanted.items() if k != "methods"})
+        run = run.only(methods=wanted.get("methods"))
+        if not run.pairs:
+            raise InputError("no scenario has all of these settings")
+        return run
+
+    def split(self, key: Callable[[dict[str, Any]], Any]) -> list["Run"]:
+        """A view for each value that `key` gives for the scenarios' settings."""
+        groups = defaultdict(list)
+        for scenario in self.scenarios:
+            groups[key(self.settings(scenario))].append(scenario)
+        return [self.only(group) for group in groups.values()]
+
+    def levels(self, key: str) -> list[Any]:
+        """A setting's values: numbers in rising order, and words in the study's."""
+        found = list(dict.fromkeys(self.settings(s).get(key) for s in self.scenarios))
+        return sorted(found) if all(isinstance(v, int | float) for v in found) else found
+
+    @cached_property
+    def distinctions(self) -> dict[str, dict[str, str]]:
+        """For each scenario, the settings that set it apart from the others in view."""
+        settings = {scenario: self.settings(scenario) for scenario in self.scenarios}
+        seen = defaultdict(set)
+        for own in settings.values():
+            seen["", "scenario"].add(own["scenario"])
+            for key, value in own.items():
+                seen[own["scenario"], key].add(value)
+        return {
+            scenario: {
+                key: case_name(value)
+                for key, value in own.items()
+                if len(seen["" if key == "scenario" else own["scenario"], key]) > 1
+            }
+            for scenario, own in settings.items()
+        }
+
+    @cached_property
+    def varying(self) -> list[str]:
+        return list(dict.fromkeys(key for own in self.distinctions.values() for key in own))
+
+    def title(self, scenario: str, without: Collection[str] = ()) -> str:
+        return phrase({k: v for k, v in self.distinctions[scenario].items() if k not in without})
+
+    def key_cells(self, scenario: str) -> list[str]:
+        """A scenario in a table that begins with the columns `varying`."""
+        return [self.distinctions[scenario].get(key, "") for key in self.varying]
+
+    @property
+    def shared(self) -> str:
+        """The settings that all scenarios in view have in common."""
+        first, *others = map(self.settings, self.scenarios)
+        return phrase({k: v for k, v in first.items() if all(o.get(k) == v for o in others)})
+
+
+def phrase(settings: Mapping[str, Any]) -> str:
+    return ", ".join(
+        str(value) if key in ("scenario", "estimand") else f"{key}={case_name(value)}"
+        for key, value in settings.items()
+    )
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Sequence[str], most: int = 8) -> str:
+    words = [*words[: most - 1], f"{len(words) - most + 1} more"] if len(words) > most else words
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def complete_blocks(present: Mapping[Any, Sequence[str]]) -> list[tuple[list[Any], list[str]]]:
+    """Sets of keys that all have the same methods, largest first, until every method is in one.
+
+    An average over scenarios compares methods fairly only within such a block.
+    """
+    sets = {frozenset(methods): list(methods) for methods in present.values() if methods}
+    own = {key: frozenset(methods) for key, methods in present.items()}
+    blocks = [([key for key in own if names <= own[key]], sets[names]) for names in sets]
+    blocks.sort(key=lambda block: (len(block[1]) == 1, -len(block[0]) * len(block[1])))
+    chosen: list[tuple[list[Any], list[str]]] = []
+    covered: set[str] = set()
+    for keys, methods in blocks:
+        if not covered.issuperset(methods):
+            chosen.append((keys, methods))
+            covered.update(methods)
+    return chosen
