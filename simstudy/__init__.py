@@ -11,6 +11,7 @@ _HOMES = {
     "simulate": "simstudy.study.commands",
     "estimate": "simstudy.analysis.estimation",
     "average_effect": "simstudy.analysis.estimation",
+    "analyze": "simstudy.analysis.case_study",
     "DataWarning": "simstudy.analysis.fitting",
     "InputError": "simstudy.errors",
     "FitError": "simstudy.errors",

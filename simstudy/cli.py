@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from simstudy import __version__
+from simstudy.analysis import options
 from simstudy.errors import FitError, InputError, RunError, one_line, unknown
 
 _RUN = """\
@@ -24,7 +25,7 @@ keys (a comma sweeps):
   estimand=median|quantile|rmst|survival  horizon=T  quantile=P  target=individual|average
   replications=N  seed=N  bootstrap=N  target_mcse=E  min_replications=N
   out=FOLDER  jobs=N  scheduler=ADDRESS  time_limit=SECONDS
-  dry_run=true  retry_failed=true  replace=true
+  dry_run=true  retry_failed=true  replace=true  report=false
 """
 _SIMULATE = """\
 Write one simulated cohort, with each subject's true propensity and effect.
@@ -75,8 +76,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     sub = command(_simulate, "write one simulated cohort", _SIMULATE)
     sub.add_argument("words", nargs="*", metavar="KEY=VALUE")
+    options.add_options(command(_analyze, "analyse your own cohort", options.DESCRIPTION))
     sub = command(_list, "list the studies, scenarios, methods and estimands")
     sub.add_argument("name", nargs="?", help="show this one's settings")
+    sub = command(_report, "write a run's page, tables and figures", configs=False)
+    sub.add_argument("run", type=Path, help="a run folder, finished or not")
+    sub.add_argument("--out", metavar="DIR", help="where to write them (default: RUN/report)")
     sub = command(_status, "show a run's progress, and its failures by cause", configs=False)
     sub.add_argument("run", type=Path, help="a run folder")
     sub = command(_replay, "repeat one fit of a run in the foreground, with its traceback")
@@ -108,7 +113,29 @@ def _run(arguments: argparse.Namespace) -> int:
     if failed:
         say(f"For the causes: simstudy status {shlex.quote(str(plan.folder))}")
     say(f"Tables in {plan.folder}: " + ", ".join(f"{name}.parquet" for name in NAMES))
+    if plan.options.report:
+        from simstudy.report import write_report
+
+        sys.stdout.flush()
+        try:
+            page = write_report(plan.folder)
+        except Exception as error:  # the run has succeeded, whatever becomes of its report
+            print(
+                f"simstudy: the results are stored, but not their report: {one_line(error)}. "
+                f"To try again: simstudy report {shlex.quote(str(plan.folder))}",
+                file=sys.stderr,
+            )
+        else:
+            say(f"Report: {page}")
     return 0 if ok else 1
+
+
+def _report(arguments: argparse.Namespace) -> int:
+    from simstudy.report import write_report
+    from simstudy.study.display import say
+
+    say(f"Report: {write_report(arguments.run, arguments.out)}")
+    return 0
 
 
 def _simulate(arguments: argparse.Namespace) -> int:
@@ -123,6 +150,13 @@ def _simulate(arguments: argparse.Namespace) -> int:
         f"Wrote {len(cohort):,} subjects to {outs[0].partition('=')[2]}: "
         f"{cohort.treatment.mean():.0%} treated, {1 - cohort.event.mean():.0%} censored."
     )
+    return 0
+
+
+def _analyze(arguments: argparse.Namespace) -> int:
+    from simstudy.analysis.command import run
+
+    run(arguments)
     return 0
 
 
@@ -180,6 +214,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         if words[0] not in commands:
             raise unknown("command", words[0], commands)
+        for word in words[1:] if words[0] in ("run", "simulate") else ():
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag not in ("--config-dir", "--help"):
+                raise InputError(
+                    f"cannot read {flag}; write key=value, such as seed=2 or dry_run=true, "
+                    f"and see `simstudy {words[0]} --help`"
+                )
         arguments = commands[words[0]].parse_intermixed_args(words[1:])
         code = arguments.handler(arguments)
         sys.stdout.flush()

@@ -17,6 +17,9 @@ MAX_CELLS = 50_000_000
 #: Of the table, and of the covariates once each level has its own.
 MAX_COLUMNS = 2_000
 
+#: The names of an index that says where in a file each row is.
+PLACES = ("line", "sheet row")
+
 LISTS = ("covariates", "exclude", "factors", "id", "treated", "control", "event_level", "missing")
 
 
@@ -125,7 +128,7 @@ def some(items: Iterable[object], limit: int = 5) -> str:
 def rows(index: pd.Index, which: Flags, limit: int = 5) -> str:
     """Names some rows: a file's by their line, and a DataFrame's by their label."""
     labels = index[np.flatnonzero(which)]
-    noun = "line" if index.name == "line" else "row"
+    noun = index.name if index.name in PLACES else "row"
     return f"{noun}{'s' if len(labels) > 1 else ''} {some(labels, limit)}"
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
@@ -56,13 +56,20 @@ class Choice:
 
     name: str
     method: Method
+    #: Those that the user changed.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def built_in(cls, name: str) -> "Choice":
+        return cls(name, registry.build(Catalog(), name, Method))  # type: ignore[type-abstract]
 
     @classmethod
     def of(cls, spec: Any, config_dir: str | os.PathLike[str] | None = None) -> "Choice":
         """From a name, or from a mapping of `method: name` and settings."""
         method = registry.build(Catalog.at(config_dir), spec, Method)  # type: ignore[type-abstract]
-        name = spec["method"] if isinstance(spec, Mapping) else spec
-        return cls(name if isinstance(name, str) else type(method).__name__, method)
+        settings = dict(spec) if isinstance(spec, Mapping) else {"method": spec}
+        name = settings.pop("method")
+        return cls(name if isinstance(name, str) else type(method).__name__, method, settings)
 
     def check(self, cohort: Cohort, estimand: Estimand) -> None:
         try:
@@ -72,6 +79,6 @@ class Choice:
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
 
-    def context(self, seed: Any, bootstrap: Any = 0) -> Context:
+    def context(self, seed: Any, bootstrap: Any = 0, called: str = "bootstrap") -> Context:
         seed = convert(Annotated[int, Range(0, 2**63 - 1)], seed, "seed")
-        return Context((seed,), self.name, convert(CountOrZero, bootstrap, "bootstrap"))
+        return Context((seed,), self.name, convert(CountOrZero, bootstrap, called))

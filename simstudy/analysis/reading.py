@@ -99,7 +99,7 @@ def _workbook(path: Path, wanted: set[str], sheet: str | None, layout: Layout) -
                 f"choose one, as in {layout.option('sheet', best[0])}"
             )
         rows = book.get_sheet_by_name(best[0]).to_python(skip_empty_area=False)
-    return grids.frame_of(enumerate(rows, 1), wanted, "row")
+    return grids.frame_of(enumerate(rows, 1), wanted, "sheet row")
 
 
 def _parquet(path: Path) -> pd.DataFrame:

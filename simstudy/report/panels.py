@@ -30,7 +30,7 @@ def few_ticks(axis: Any, most: int = 4) -> None:
     from matplotlib import ticker
 
     axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(lambda value, _: f"{value:z.6g}".replace("-", "−"))
+    axis.set_major_formatter(lambda value, _: style.tick(value))
 
 
 def scale(axis: Any, values: Any, spread: float = 30, most: int = 5) -> None:
@@ -46,6 +46,17 @@ def scale(axis: Any, values: Any, spread: float = 30, most: int = 5) -> None:
         few_ticks(axis, most)
 
 
+def capped(values: Any) -> tuple[Floats, str]:
+    """Values with any wild ones drawn in, and a sentence for the caption if there were some."""
+    values = np.asarray(values, dtype=float)
+    sizes = np.abs(values[~np.isnan(values)])
+    usual = np.percentile(sizes, 75, method="lower") if len(sizes) else 0
+    if not 0 < 300 * usual < sizes.max(initial=0):
+        return values, ""
+    cap = float(f"{20 * usual:.1g}")
+    return values.clip(-cap, cap), f"beyond {cap:g} are drawn at that size."
+
+
 def name_rows(axes: Any, labels: Sequence[str], named: bool = True) -> None:
     """Give each label a row, from the top down."""
     axes.set_ylim(len(labels) - 0.4, -0.6)
@@ -58,7 +69,7 @@ def name_rows(axes: Any, labels: Sequence[str], named: bool = True) -> None:
 
 
 def rows_height(rows: int, panels: int = 1, title_lines: int = 1) -> float:
-    return 0.3 + panels * (0.32 + 0.14 * title_lines + max(_ROW * rows, 0.5))
+    return 0.5 + panels * (0.14 + 0.14 * title_lines + max(_ROW * rows, 0.5))
 
 
 class Boxes(NamedTuple):
@@ -77,8 +88,10 @@ def _limits(boxes: Floats, reference: float | None) -> tuple[float, float]:
     """Room for all whiskers, unless a few would squeeze the other boxes into a line."""
     low, high = np.median(boxes[:, 0]), np.median(boxes[:, 4])
     span = high - low or np.ptp(boxes) or 1.0
+    span = min(span, 5 * (np.median(boxes[:, 3]) - np.median(boxes[:, 1])) or span)
+    low, high = np.median(boxes[:, 1]), np.median(boxes[:, 3])
     near = boxes[:, 1:4].clip(low - 25 * span, high + 25 * span)
-    ends = boxes.clip(low - 2 * span, high + 2 * span)
+    ends = boxes.clip(low - 2.5 * span, high + 2.5 * span)
     seen = [near.min(), near.max(), ends.min(), ends.max()]
     seen += [] if reference is None else [reference]
     margin = 0.04 * (max(seen) - min(seen) or span)
@@ -119,15 +132,16 @@ def box_figure(
     columns: int,
     label: str = "",
     folded: bool = False,
+    row_titles: bool = False,
 ) -> Figure:
-    """A row for each method in each panel."""
+    """A row for each method in each panel. With `row_titles`, a row of panels has one title."""
     present = [m for m in run.methods if any(len(p.values.get(m, ())) for p in panels)]
     methods = present[:MOST_ROWS]
     labels = [run.label(method) for method in methods]
     margin = 0.2 + 0.06 * max((len(style.short(text)) for text in labels), default=0)
     width = min(style.WIDTH, margin + 3.2 * columns)
     letters = int(15 * (width - margin) / columns)
-    titles = [style.wrapped(panel.title, letters, 4) for panel in panels]
+    titles = [style.wrapped(p.title, letters * (columns if row_titles else 1), 4) for p in panels]
 
     def summary(values: Floats) -> Floats:
         values = values[np.isfinite(values)]
@@ -139,18 +153,22 @@ def box_figure(
         for k, axes in enumerate(grid(figure, len(panels), columns)):
             panel = panels[k]
             name_rows(axes, labels, k % columns == 0)
-            axes.set_title(titles[k])
-            axes.set_xlabel(panel.label)
-            if np.isnan(boxes[k]).all():
+            if not (row_titles and k % columns):
+                axes.set_title(titles[k], loc="left" if row_titles else "center")
+            if keys[k + columns : k + columns + 1] == [keys[k]]:
+                axes.tick_params(labelbottom=False)
+            else:
+                axes.set_xlabel(panel.label)
+            alike = np.vstack([b for b, key in zip(boxes, keys, strict=True) if key == keys[k]])
+            if np.isnan(alike).all():
                 axes.set_xticks([])
                 continue
-            alike = np.vstack([b for b, key in zip(boxes, keys, strict=True) if key == keys[k]])
             ends = _limits(alike[~np.isnan(alike[:, 0])], panel.reference)
             _draw_boxes(axes, boxes[k], [run.looks[m].colour for m in methods], ends)
             if panel.reference is not None:
                 axes.axvline(panel.reference, color=style.INK, linewidth=0.7, linestyle="--")
             axes.set_xlim(ends)
-            few_ticks(axes.xaxis, 3 if letters < 30 else 5)
+            few_ticks(axes.xaxis, max(3, min(letters // (1 + len(f"{-np.ptp(ends):.1g}")), 5)))
         if label:
             figure.supxlabel(label)
 
@@ -160,7 +178,7 @@ def box_figure(
     )
     if len(present) > len(methods):
         caption += f" Only the first {MOST_ROWS} of {len(present):,} methods are drawn."
-    lines = max(text.count("\n") + 1 for text in titles) + any(p.label for p in panels)
+    lines = max(text.count("\n") + 1 for text in titles)
     height = rows_height(len(methods), math.ceil(len(panels) / columns), lines)
     return Figure(
         name, title, draw, caption + run.only(methods=methods).footnote, height, width, folded

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simstudy.cohort import Floats
 from simstudy.report import contrasts, panels, style
 from simstudy.report.contrasts import FEWEST, Estimate, ratio
 from simstudy.report.page import Block, Notice
@@ -31,7 +32,7 @@ class Place(NamedTuple):
         return self.lower <= 1
 
 
-def geometric_mean(values: Sequence[float]) -> float:
+def geometric_mean(values: Sequence[float] | Floats) -> float:
     with np.errstate(divide="ignore", invalid="ignore"):
         return float(np.exp(np.mean(np.log(values))))
 
@@ -93,7 +94,7 @@ class Ranking:
         rows = []
         for rank, place in enumerate(self.places, 1):
             method = place.method
-            row = [count(rank), Cell(run.label(method), strong=place.tied)]
+            row = [count(rank), Cell(run.label(method), strong=place.tied and place.upper < math.inf)]
             if several:
                 row += [number(place.error, run.digits), *_against(place, rank == 1)]
                 worst = max(ratio(found[method].log_ratio.value) for found in each)
@@ -131,13 +132,14 @@ def _against(place: Place, best: bool) -> list[Cell]:
     if best:
         return [Cell("1", {"": 1.0}), Cell("best")]
     value = ratio(place.log_ratio.value)
+    verdict = "cannot be told apart" if place.tied else "worse"
     bounds = f" [{significant(place.lower)}, {significant(place.upper)}]"
     return [
         Cell(
             significant(value) + (bounds if place.upper < math.inf else ""),
             {"": value, "lower": place.lower, "upper": place.upper},
         ),
-        Cell("cannot be told apart" if place.tied else "worse"),
+        Cell(verdict if place.log_ratio.replications >= FEWEST else "too few replications"),
     ]
 
 
@@ -239,7 +241,7 @@ def cost_figure(run: Run, ranked: Sequence[Ranking]) -> Figure:
                 colour, marker = run.looks[method]
                 axes.plot(x, y, marker, color=colour, markersize=6)
             panels.scale(axes.xaxis, seconds, spread=1)
-            panels.scale(axes.yaxis, errors, spread=5)
+            panels.scale(axes.yaxis, errors, spread=8, most=6)
             axes.set(xlabel="CPU seconds for one fit", ylabel=error)
             axes.set_title(style.wrapped(ranking.scope[0].upper() + ranking.scope[1:], 55))
             axes.grid(True)

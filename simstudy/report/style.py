@@ -4,10 +4,13 @@ import colorsys
 import io
 import itertools
 import math
+import tempfile
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simstudy.report.table import one_line
@@ -22,9 +25,11 @@ INK, GREY, PALE = "#222222", "#777777", "#E6E6E6"
 #: Control, treated.
 ARMS = ("#0072B2", "#D55E00")
 
+_FONT = "simstudy"
 _RC = {
     # A dollar sign in a label is a dollar sign.
     "text.parse_math": False,
+    "font.family": [_FONT, "DejaVu Sans"],
     "font.size": 8,
     "axes.titlesize": 8,
     "xtick.labelsize": 7,
@@ -50,6 +55,28 @@ _RC = {
 }
 
 
+@cache
+def _register_font() -> tempfile.TemporaryDirectory[str]:
+    """Offer Matplotlib the common letters of its own font as a font of their own.
+
+    It cuts a font down for every PDF, which with the whole font takes longer than the drawing.
+    """
+    from fontTools import subset
+    from matplotlib import font_manager
+
+    options = subset.Options(layout_features=[], legacy_kern=True, glyph_names=True)
+    options.drop_tables += ["FFTM", "MATH", "GSUB", "GPOS", "GDEF"]
+    cutter = subset.Subsetter(options)
+    cutter.populate(unicodes=[*range(32, 256), *map(ord, "ψ−–†…≤≥")])
+    folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    path = str(Path(folder.name, "common.ttf"))
+    with subset.load_font(font_manager.findfont("DejaVu Sans").path, options) as font:
+        cutter.subset(font)
+        font.save(path)
+    font_manager.fontManager.ttflist.append(font_manager.FontEntry(path, _FONT, size="scalable"))
+    return folder  # the cache keeps it until the process ends
+
+
 class Look(NamedTuple):
     colour: str
     marker: str
@@ -64,9 +91,9 @@ _LOOKS = {
     ("bj_dl", "iptw_ipcw_km"): Look("#882255", "D"),
     ("aft_bart_sp", "aipcw"): Look("#88CCEE", "v"),
     ("cox", "km"): Look("#000000", "P"),
-    ("dr_dl", "gformula_pooled"): Look("#D55E00", "X"),
+    ("aft_bart_np_ps", "gformula_pooled"): Look("#D55E00", "X"),
     ("tshee", "iptw_ipcw"): Look("#CC79A7", "<"),
-    ("aft_bart_np_ps", "iptw_bj"): Look("#332288", ">"),
+    ("dr_dl", "iptw_bj"): Look("#332288", ">"),
     ("gaph", "ipcw_km"): Look("#44AA99", "p"),
     ("aft_weibull", "ipcw"): Look("#666666", "d"),
     ("aft_lognormal", "naive"): Look("#BBBBBB", "h"),
@@ -117,6 +144,7 @@ class Figure:
         with matplotlib.style.context(["default", _RC]), warnings.catch_warnings():
             # A script that the font lacks shows as boxes here, and in full in the tables.
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            _register_font()
             figure = matplotlib.figure.Figure((self.width, self.height), DPI, layout="constrained")
             self.draw(figure)
             # Laid out once, rather than again for each format.
@@ -141,6 +169,11 @@ def wrapped(text: str, width: int, lines: int = 3) -> str:
     return textwrap.fill(one_line(text), width, max_lines=lines, placeholder="…")
 
 
+def tick(value: float) -> str:
+    text = f"{value:z.6g}" if abs(value) < 1e5 else f"{value:.3g}"
+    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
+
+
 def log_scale(axis: "Axis", most: int = 5) -> None:
     """Make an axis logarithmic, once its data are drawn. Matplotlib's labels need mathtext."""
     from matplotlib import ticker
@@ -149,11 +182,11 @@ def log_scale(axis: "Axis", most: int = 5) -> None:
     low, high = sorted(axis.get_view_interval())
     decades = math.log10(high) - math.log10(low)
     if decades < 0.8:
-        axis.set_major_locator(ticker.MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 5, 10]))
     else:
         subs = (1, 2, 5) if 3 * decades <= most else (1, 3) if 2 * decades <= most else (1,)
         axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=most + 2))
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_major_formatter(lambda value, _: tick(value))
     axis.set_minor_locator(ticker.NullLocator())
 
 

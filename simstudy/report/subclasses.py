@@ -14,7 +14,7 @@ from simstudy.report.style import Figure
 METRICS = ("relative_bias", "bias", "rmse", "regret")
 LABELS = NAMES | {"relative_bias": "Relative bias (%)"}
 CAPTION = "Each box is over the propensity subclasses."
-_MOST_SCENARIOS = 6
+_MOST_SCENARIOS = 4
 
 
 def boxes(run: Run, scenario: str, metric: str, title: str, scale: Any = None) -> Boxes:
@@ -40,7 +40,9 @@ def by_metric(
         for metric in METRICS
     ]
     caption = f"{CAPTION} {caption}".strip()
-    return panels.box_figure(run, name, title, caption, shown, len(METRICS), folded=folded)
+    return panels.box_figure(
+        run, name, title, caption, shown, len(METRICS), folded=folded, row_titles=True
+    )
 
 
 def coverage(

@@ -11,13 +11,16 @@ import numpy as np
 
 from simstudy.report import panels, style
 from simstudy.report.page import Block
-from simstudy.report.run import NAMES, Run, complete_blocks, phrase, plural
+from simstudy.report.ranking import geometric_mean
+from simstudy.report.run import NAMES, Run, complete_blocks, listed, phrase, plural
 from simstudy.report.style import Figure
 from simstudy.scenarios.model import case_name
 
 _MOST_FIGURES = 12
 _MOST_LOOPS = 8
 _TARGETS = {"bias": 0.0, "coverage": 0.95}
+#: Averaged on the log scale, so that the scenario with the largest units does not decide.
+_GEOMETRIC = ("pehe", "rmse", "empirical_se", "model_se", "width", "cpu_seconds")
 
 Pairs = Sequence[tuple[str, str]]
 
@@ -46,8 +49,10 @@ def _scenario_sweep(run: Run, key: str) -> Sweep | None:
         return None
     chosen = max(tally, key=lambda levels: (len(levels), tally[levels]))
     levels = [level for level in run.levels(key) if level in chosen]
+    # A line may have a gap, but a mean over groups may not.
+    enough = all if len(groups) > 1 else any
     present = {
-        name: [m for m in run.methods if any(run.has(s, m) for s in group.values())]
+        name: [m for m in run.methods if enough(run.has(group[v], m) for v in levels)]
         for name, group in groups.items()
         if chosen <= group.keys()
     }
@@ -63,6 +68,8 @@ def _scenario_sweep(run: Run, key: str) -> Sweep | None:
     caption = f"At {view.shared}."
     if others:
         caption += f" A point is the mean over {len(names):,} combinations of {', '.join(others)}."
+    if absent := [m for m in run.only(view.scenarios).methods if m not in methods]:
+        caption += f" Not drawn, for want of results in all of them: {listed(absent)}."
     looks = {run.label(m): run.looks[m] for m in methods}
     return Sweep(key, levels, lines, looks, caption + view.footnote)
 
@@ -97,13 +104,17 @@ def _method_sweeps(run: Run) -> Iterator[Sweep]:
 
 def point(run: Run, pairs: Pairs, metric: str) -> tuple[float, float]:
     """A mean over scenarios. Errors of those that share cohorts are added, as an upper bound."""
-    values = [run.value(*pair, metric) for pair in pairs]
-    errors: dict[Any, float] = defaultdict(float)
-    for (scenario, _), value in zip(pairs, values, strict=True):
-        errors[run.cohorts(scenario)] += value.mcse
-    if not values:
+    if not pairs:
         return math.nan, math.nan
-    return sum(v.value for v in values) / len(values), math.hypot(*errors.values()) / len(values)
+    values, mcses = np.array([run.value(*pair, metric)[:2] for pair in pairs]).T
+    centre = float(values.mean())
+    if metric in _GEOMETRIC and (values > 0).all():
+        centre = geometric_mean(values)
+        mcses = mcses * centre / values
+    errors: dict[Any, float] = defaultdict(float)
+    for (scenario, _), mcse in zip(pairs, mcses, strict=True):
+        errors[run.cohorts(scenario)] += mcse
+    return centre, math.hypot(*errors.values()) / len(pairs)
 
 
 def _level_axis(axes: Any, levels: Sequence[Any], numeric: bool, letters: int) -> None:
@@ -117,7 +128,7 @@ def _level_axis(axes: Any, levels: Sequence[Any], numeric: bool, letters: int) -
     labels = [style.short(case_name(level), 20) for level in levels]
     gaps = np.diff(axes.xaxis.get_transform().transform(places))
     room = letters * gaps.min() / gaps.sum() * (len(levels) - 1) / len(levels)
-    if numeric and max(map(len, labels)) + 1 > room:
+    if numeric and room < 2:
         panels.scale(axes.xaxis, levels, spread=8, most=4)
     else:
         axes.set_xticks(places, labels, rotation=90 * (max(map(len, labels)) + 1 > room))
@@ -130,6 +141,14 @@ def _sweep_figure(run: Run, sweep: Sweep, name: str, folded: bool) -> Figure:
         for metric in [*run.metrics, "cpu_seconds"]
     }
     points = {m: p for m, p in points.items() if m == run.error or np.isfinite(p[..., 0]).any()}
+    notes = []
+    if any(len(pairs) > 1 for line in lines.values() for pairs in line):
+        notes.append("Means are geometric, except those of bias, regret and coverage.")
+    for metric in (metric for metric in points if metric != "cpu_seconds"):
+        values, note = panels.capped(points[metric][..., 0])
+        points[metric][values != points[metric][..., 0], 1] = np.nan
+        points[metric][..., 0] = values
+        notes += [f"Values of {NAMES[metric]} {note}"] if note else []
     columns = panels.balanced(len(points), 4)
     numeric = all(isinstance(v, int | float) and not isinstance(v, bool) for v in sweep.levels)
     x = np.array(sweep.levels if numeric else range(len(sweep.levels)), dtype=float)
@@ -150,7 +169,7 @@ def _sweep_figure(run: Run, sweep: Sweep, name: str, folded: bool) -> Figure:
             axes.set(title=NAMES[metric], xlabel=style.short(sweep.setting, 28))
         style.legend(figure, {label: sweep.looks[label] for label in lines}, line=True)
 
-    caption = f"{sweep.caption} Bars reach one Monte Carlo standard error each way."
+    caption = " ".join([sweep.caption, *notes, "Bars reach one Monte Carlo standard error."])
     if len(sweep.lines) > len(lines):
         caption += f" Only the first {len(lines)} of {len(sweep.lines):,} methods are drawn."
     height = 2.0 * math.ceil(len(points) / columns) + style.legend_height(lines)
@@ -172,10 +191,12 @@ def _nested_loop(run: Run, name: str) -> Figure:
     scenarios = sorted(run.scenarios, key=position)
     methods, loops = run.methods[: panels.MOST_LINES], keys[:_MOST_LOOPS]
     edges = np.arange(len(scenarios) + 1)
+    values, note = panels.capped(
+        [[run.value(s, m, run.error).value for s in scenarios] for m in methods]
+    )
 
     def draw(figure: Any) -> None:
         top, bottom = figure.subplots(2, sharex=True, height_ratios=[2.8, 0.36 * len(loops)])
-        values = np.array([[run.value(s, m, run.error).value for s in scenarios] for m in methods])
         for method, row in zip(methods, values, strict=True):
             colour, marker = run.looks[method]
             top.plot(edges.repeat(2)[1:-1], row.repeat(2), color=colour, linewidth=0.8)
@@ -197,7 +218,7 @@ def _nested_loop(run: Run, name: str) -> Figure:
     caption = (
         f"{NAMES[run.error]} in each of {plural(len(scenarios), 'scenario')}, at {run.shared}. The "
         "steps below give each scenario's settings, rising in the order listed."
-    )
+    ) + (note and f" Values {note}")
     if len(run.methods) > len(methods):
         caption += f" Only the first {len(methods)} of {len(run.methods):,} methods are drawn."
     height = 2.9 + 0.36 * len(loops) + style.legend_height(map(run.label, methods))
@@ -216,7 +237,7 @@ def sweeps(run: Run, folded: bool = False) -> list[Block]:
         return name if names[name] == 1 else f"{name}--{names[name]}"
 
     for part in run.split(lambda s: (s["scenario"], s["estimand"], *s)):
-        if len(part.scenarios) > 2 and len(part.varying) > 1:
+        if len(part.scenarios) > 2 and len(part.varying) > 1 and len(figures) < _MOST_FIGURES:
             figures.append(_nested_loop(part, unique("nested-loop")))
         found = [_scenario_sweep(part, key) for key in part.varying]
         for sweep in filter(None, [*found, *_method_sweeps(part)]):

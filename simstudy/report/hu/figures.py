@@ -12,7 +12,7 @@ from simstudy.report import panels, style, subclasses
 from simstudy.report.contrasts import average, logarithm, ratio, score
 from simstudy.report.hu import paper as hu
 from simstudy.report.hu import tables
-from simstudy.report.hu.paper import Paper, censored, psi, size
+from simstudy.report.hu.paper import Paper, psi, size
 from simstudy.report.panels import Boxes
 from simstudy.report.ranking import Ranking, geometric_mean
 from simstudy.report.run import NAMES, Run, plural
@@ -24,7 +24,7 @@ def box_plots(paper: Paper, block: str, n: int) -> Iterator[Figure]:
     run = paper.block(block, n=n)
     key, order = ("heterogeneity", hu.HETEROGENEITY) if block == "main" else ("hidden", hu.HIDDEN)
     levels = [level for level in order if level in run.levels(key)]
-    word = "Setting" if block == "main" else "Hidden:"
+    word = "Setting " if block == "main" else ""
     cases = [
         (
             paper.find(block, n=n, censoring=share, hazards=hazards, **{key: level}),
@@ -43,7 +43,7 @@ def box_plots(paper: Paper, block: str, n: int) -> Iterator[Figure]:
                 run,
                 s,
                 metric,
-                f"{word} {level}\n{hazards}, {censored(share)}",
+                f"{word}{level}, {hazards}, {share:.0%}",
                 level if block == "main" else block,
             )
             for s, level, share, hazards in cases
@@ -52,7 +52,8 @@ def box_plots(paper: Paper, block: str, n: int) -> Iterator[Figure]:
             run,
             f"hu-{block}-{metric.replace('_', '-')}-n{n}",
             f"{NAMES[metric]} by subclass, {'hidden confounders, ' * (block != 'main')}{size(n)}",
-            subclasses.CAPTION,
+            f"Panels are by {'heterogeneity' if block == 'main' else 'hidden confounders'}, hazards "
+            f"and share censored. {subclasses.CAPTION}",
             shown,
             len(levels),
             subclasses.LABELS[metric],
@@ -105,6 +106,7 @@ def figure_3(paper: Paper) -> Iterator[Figure]:
     for n in paper.sizes:
         blocks = paper.block("main", n=n), paper.block("overlap", n=n, hazards="nph")
         run = paper.run.only(dict.fromkeys(s for b in blocks for s in b.scenarios), hu.LEARNERS)
+        run = run.only(s for s in run.scenarios if any(run.has(s, m) for m in run.methods))
         if len(run.methods) > 1:
             title = f"{size(n)}, {plural(len(run.scenarios), 'scenario')}"
             shown.append(Boxes(title, excess_pehe(run), 0, "shared"))
@@ -167,15 +169,17 @@ def agreement(paper: Paper) -> Iterator[Figure]:
     found = {t: tables.by_method(tables.comparisons(paper, k)) for k, t in enumerate(titles, 1)}
     found = {title: cells for title, cells in found.items() if cells}
     looks = {m: paper.run.looks[m] for m in hu.METHODS if any(m in f for f in found.values())}
+    cells = {title: list(itertools.chain(*groups.values())) for title, groups in found.items()}
+    capped = {title: panels.capped([c.ours.value for c in cells[title]]) for title in found}
 
     def draw(figure: Any) -> None:
         for axes, title in zip(panels.grid(figure, len(found), len(found)), found, strict=True):
-            seen: list[float] = []
-            for method, cells in found[title].items():
-                theirs, ours = [c.published for c in cells], [c.ours.value for c in cells]
+            theirs, ours = np.array([cell.published for cell in cells[title]]), capped[title][0]
+            for method in found[title]:
+                own = [cell.method == method for cell in cells[title]]
                 colour, marker = looks[method]
-                axes.plot(theirs, ours, marker, color=colour, markersize=3, mew=0, alpha=0.85)
-                seen += theirs + ours
+                axes.plot(theirs[own], ours[own], marker, color=colour, ms=3, mew=0, alpha=0.85)
+            seen = [*theirs, *ours]
             ends = [min(seen), max(seen)]
             axes.plot(ends, ends, color=style.GREY, linewidth=0.7, linestyle="--", zorder=1)
             for axis in (axes.xaxis, axes.yaxis):
@@ -186,5 +190,6 @@ def agreement(paper: Paper) -> Iterator[Figure]:
     if found:
         width = min(style.WIDTH, 1 + 2.6 * len(found))
         caption = f"A point for each cell; the dashed line is equality. {tables.CREDIT}"
+        caption += "".join(f" In {t[:7]}, values {note}" for t, (_, note) in capped.items() if note)
         height = 2.5 + style.legend_height(looks, width)
         yield Figure("published", "Our numbers against the published", draw, caption, height, width)

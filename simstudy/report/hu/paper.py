@@ -86,9 +86,5 @@ def size(n: int) -> str:
     return f"n = {n:,}"
 
 
-def censored(share: float) -> str:
-    return f"{share:.0%} censored"
-
-
 def psi(overlap: float) -> str:
     return f"ψ = {overlap:g}"

@@ -1,0 +1,181 @@
+"""`analyze`: the whole case-study analysis of one cohort."""
+
+import os
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from simstudy.analysis import averages, fitting
+from simstudy.analysis.balance import Balance
+from simstudy.analysis.data import Data, prepare
+from simstudy.analysis.estimation import AverageEffect
+from simstudy.analysis.export import check_folder, keys_of
+from simstudy.analysis.individual import Individual, individual_part
+from simstudy.analysis.layout import Layout
+from simstudy.analysis.question import AVERAGE_METHOD, INDIVIDUAL_METHOD, Choice, estimand_for
+from simstudy.analysis.reading import read_table
+from simstudy.analysis.splits import Splits
+from simstudy.analysis.threads import one_thread
+from simstudy.errors import FitError, InputError
+from simstudy.methods.base import IndividualMethod
+
+
+@dataclass(frozen=True, repr=False)
+class Analysis:
+    """What `analyze` finds. It prints as its summary."""
+
+    #: The file's name, or "" for a DataFrame.
+    source: str
+    data: Data
+    #: The columns that tie a row of the input to its effect.
+    keys: pd.DataFrame
+    #: The main estimate, and the estimators side by side with that one first.
+    average: AverageEffect
+    averages: pd.DataFrame
+    balance: Balance
+    #: None for an average-effect method.
+    individual: Individual | None
+    #: The method, seed and so on, for the record.
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def _individual(self) -> Individual:
+        if self.individual is None:
+            raise InputError(f"{self.settings['method']} gives only an average effect")
+        return self.individual
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """The table of `estimate`, with each subject's propensity and any supported subgroup."""
+        table = self._individual.table.assign(propensity=self.balance.propensity)
+        return fitting.on_index(table, self.data)
+
+    @property
+    def baseline(self) -> pd.DataFrame:
+        return self.balance.baseline
+
+    @property
+    def modifiers(self) -> pd.DataFrame | None:
+        found = self._individual.heterogeneity
+        return found.modifiers if found else None
+
+    @property
+    def tree(self) -> pd.DataFrame | None:
+        found = self._individual.heterogeneity
+        return found.tree.nodes if found else None
+
+    @property
+    def subgroups(self) -> pd.DataFrame | None:
+        """The nodes of `tree` that the data support as subgroups; often there are none."""
+        found = self._individual.heterogeneity
+        return found.tree.subgroups if found else None
+
+    @property
+    def model(self) -> fitting.Predictor:
+        """The fitted method on its own, to pickle and to predict with."""
+        return self._individual.model
+
+    def predict(self, subjects: pd.DataFrame, extrapolate: bool = False) -> pd.DataFrame:
+        return self.model.predict(subjects, extrapolate)
+
+    def write(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the report and effects.csv; returns the report's page."""
+        from simstudy.analysis.report import write_report
+
+        return write_report(self, Path(folder).expanduser())
+
+    def __repr__(self) -> str:
+        from simstudy.analysis.findings import summary
+
+        return "\n".join(summary(self))
+
+
+def analyze(
+    df: pd.DataFrame | str | os.PathLike[str],
+    time: Hashable = "time",
+    event: Hashable = "event",
+    treatment: Hashable = "treatment",
+    covariates: Iterable[Hashable] | None = None,
+    method: str | Mapping[str, Any] = INDIVIDUAL_METHOD,
+    estimand: str | None = None,
+    horizon: float | None = None,
+    seed: int = 1,
+    *,
+    quantile: float | None = None,
+    resamples: int = 200,
+    out: str | os.PathLike[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    config_dir: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Analysis:
+    """Balance, overlap, the average effect, individual effects and subgroups of one cohort.
+
+    `df` is a DataFrame or a file, and the other arguments are those of `estimate`. `resamples`
+    counts the bootstrap resamples and the subsamples behind intervals that need them. With `out`,
+    the report is written to that folder.
+    """
+    choice = Choice.of(method, config_dir)
+    layout = Layout.of(
+        time=time, event=event, treatment=treatment, covariates=covariates, **options
+    )
+    source = ""
+    if isinstance(df, str | os.PathLike):
+        source, df = Path(df).name, read_table(df, layout, sheet=sheet, encoding=encoding)
+    data = prepare(df, layout)
+    if out is not None:
+        check_folder(Path(out).expanduser())
+    fitting.warn(data.notes)
+    analysis = carry_out(source, df, data, choice, (estimand, horizon, quantile), seed, resamples)
+    if out is not None:
+        analysis.write(out)
+    return analysis
+
+
+def carry_out(
+    source: str,
+    frame: pd.DataFrame,
+    data: Data,
+    choice: Choice,
+    question: tuple[str | None, float | None, float | None],
+    seed: int,
+    resamples: int,
+) -> Analysis:
+    """`question` is the estimand's name, horizon and quantile, as the user gave them."""
+    cohort, (name, horizon, quantile) = data.cohort, question
+    # Quantiles have no doubly robust average here, so the horizon then serves an average RMST.
+    untimed = name in ("median", "quantile") or (name is None and quantile is not None)
+    asked = estimand_for(cohort, name, None if untimed else horizon, quantile)
+    averaged = estimand_for(cohort, "rmst", horizon, None) if untimed else asked
+    choice.check(cohort, asked)
+    context = choice.context(seed, resamples, "resamples")
+    per_subject = isinstance(choice.method, IndividualMethod)
+
+    with one_thread(choice.method):
+        covariates = [Splits.of(*pair) for pair in data.values()]
+        balance = Balance.of(data, covariates)
+        main = Choice.built_in(AVERAGE_METHOD) if per_subject else choice
+        try:
+            average, table = averages.compare(main, cohort, averaged, context)
+            context.memo.clear()
+        except FitError as error:
+            broken = ", ".join(dict.fromkeys(balance.positivity.covariate))
+            raise FitError(f"{error}{broken and f'; positivity fails for {broken}'}") from error
+        individual = None
+        if per_subject:
+            try:
+                individual = individual_part(data, covariates, choice, asked, context)
+            except FitError as error:
+                raise FitError(f"{choice.name}: {error}") from error
+            if individual.average and not untimed:
+                note = individual.undrawn if pd.isna(individual.average.se) else ""
+                row = averages.line(choice.name, "from its own fit", individual.average, note)
+                table = pd.concat([table, pd.DataFrame([row])], ignore_index=True)
+    settings = {"method": choice.name, **choice.settings, "seed": seed, "resamples": resamples}
+    return Analysis(
+        source, data, keys_of(frame, data.identifiers),
+        AverageEffect(**vars(average), estimand=averaged), table, balance, individual, settings,
+    )  # fmt: skip

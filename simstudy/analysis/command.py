@@ -1,0 +1,89 @@
+"""`simstudy analyze`."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from simstudy.analysis import export, findings
+from simstudy.analysis.case_study import carry_out
+from simstudy.analysis.data import prepare
+from simstudy.analysis.layout import Layout, fold
+from simstudy.analysis.options import LISTS
+from simstudy.analysis.question import INDIVIDUAL_METHOD, Choice
+from simstudy.analysis.reading import read_table
+from simstudy.analysis.report import write_report
+from simstudy.errors import InputError
+from simstudy.methods.base import IndividualMethod
+from simstudy.methods.registry import merged
+from simstudy.study.display import say
+
+_COLUMN_LISTS = ("covariates", "exclude", "factors", "id")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    choice = Choice.of(_method(arguments), arguments.config_dir)
+    stated = ("time", "event", "treatment", "decimal", "drop_invalid", *LISTS)
+    options = {name: getattr(arguments, name) for name in stated}
+    layout = Layout(**options, style="command")
+    frame = read_table(arguments.file, layout, None, arguments.sheet, arguments.encoding)
+    options |= {name: _columns(options[name], frame) for name in _COLUMN_LISTS}
+    data = prepare(frame, Layout(**options, style="command"))
+    folder = (arguments.out or Path(f"{arguments.file.stem}-analysis")).expanduser()
+    export.check_folder(folder)
+    new = None
+    if arguments.predict:  # checked before the fit, which takes a while
+        if not isinstance(choice.method, IndividualMethod):
+            raise InputError(f"{choice.name} gives only an average effect, so it cannot predict")
+        names = [covariate.name for covariate in data.encoding.covariates]
+        new = read_table(arguments.predict, layout, names, encoding=arguments.encoding)
+        data.encoding(new)
+    say(*data.notes)
+    sys.stdout.flush()
+
+    question = arguments.estimand, arguments.horizon, arguments.quantile
+    analysis = carry_out(
+        arguments.file.name, frame, data, choice, question, arguments.seed, arguments.resamples
+    )
+    say(*findings.summary(analysis), "")
+    sys.stdout.flush()
+    more = {}
+    if new is not None:
+        table, notes = analysis.model.table(new, extrapolate=False)
+        known = {fold(frame.columns[j]) for j in data.identifiers}
+        identifiers = [j for j, name in enumerate(new.columns) if fold(name) in known]
+        more[export.PREDICTIONS] = export.keys_of(new, identifiers), table
+        say(*(f"New subjects: {note}" for note in notes))
+    say(f"Report: {write_report(analysis, folder, more)}")
+    if analysis.individual:
+        say(f"Each subject's effect: {folder / export.EFFECTS}")
+    if more:
+        say(f"New subjects: {folder / export.PREDICTIONS}")
+
+
+def _columns(words: list[str] | None, frame: pd.DataFrame) -> list[str] | None:
+    """Commas part names too, except in a column's own."""
+    if words is None:
+        return None
+    names = {fold(name) for name in frame.columns}
+    parts = ([word] if fold(word) in names else filter(None, word.split(",")) for word in words)
+    return [name for part in parts for name in part]
+
+
+def _method(arguments: argparse.Namespace) -> dict[str, Any]:
+    spec: dict[str, Any] = {"method": arguments.method or INDIVIDUAL_METHOD}
+    for word in arguments.set or ():
+        key, equals, text = word.partition("=")
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            equals = ""
+        if not equals or not key:
+            raise InputError(f"cannot read --set {word}; write it as in --set draws=4000")
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        spec = merged(spec, value)
+    return spec
