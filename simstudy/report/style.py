@@ -73,7 +73,8 @@ def _register_font() -> tempfile.TemporaryDirectory[str]:
     with subset.load_font(font_manager.findfont("DejaVu Sans").path, options) as font:
         cutter.subset(font)
         font.save(path)
-    font_manager.fontManager.ttflist.append(font_manager.FontEntry(path, _FONT, size="scalable"))
+    entry = font_manager.FontEntry(fname=path, name=_FONT, size="scalable")
+    font_manager.fontManager.ttflist.append(entry)
     return folder  # the cache keeps it until the process ends
 
 
