@@ -65,10 +65,16 @@ def _notices(run: Run) -> list[Block]:
     return notices
 
 
+def rankings(run: Run) -> list[ranking.Ranking]:
+    """A replication of Hu et al. is ranked on their main scenarios, at each n."""
+    paper = Paper.of(run)
+    return (hu.rankings(paper) if paper and paper.replicated else []) or ranking.rankings(run)
+
+
 def page(run: Run) -> Page:
     paper = Paper.of(run)
     replicated = paper if paper and paper.replicated else None
-    ranked = (hu.rankings(replicated) if replicated else []) or ranking.rankings(run)
+    ranked = rankings(run)
     lead = [*_notices(run), *(hu.verdict_summary(replicated) if replicated and ranked else [])]
     parts: dict[str, Sequence[Block]] = {
         "Result": ranking.result(run, ranked, lead),

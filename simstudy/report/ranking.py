@@ -37,6 +37,13 @@ def geometric_mean(values: Sequence[float] | Floats) -> float:
         return float(np.exp(np.mean(np.log(values))))
 
 
+def pooled_error(run: Run, method: str) -> tuple[float, float]:
+    """A method's PEHE as a geometric mean over the scenarios, and its Monte Carlo error."""
+    logs = (contrasts.logarithm(contrasts.score(run, s, method)) for s in run.scenarios)
+    log = contrasts.average(logs)
+    return ratio(log.value), ratio(log.value) * log.mcse
+
+
 def places(run: Run, scenarios: Sequence[str], methods: Sequence[str]) -> list[Place]:
     """The methods from the best down. Each must have results in all of the scenarios."""
     errors = {
@@ -94,7 +101,10 @@ class Ranking:
         rows = []
         for rank, place in enumerate(self.places, 1):
             method = place.method
-            row = [count(rank), Cell(run.label(method), strong=place.tied and place.upper < math.inf)]
+            row = [
+                count(rank),
+                Cell(run.label(method), strong=place.tied and place.upper < math.inf),
+            ]
             if several:
                 row += [number(place.error, run.digits), *_against(place, rank == 1)]
                 worst = max(ratio(found[method].log_ratio.value) for found in each)

@@ -14,7 +14,7 @@ from simstudy.report.hu import paper as hu
 from simstudy.report.hu import tables
 from simstudy.report.hu.paper import Paper, psi, size
 from simstudy.report.panels import Boxes
-from simstudy.report.ranking import Ranking, geometric_mean
+from simstudy.report.ranking import Ranking
 from simstudy.report.run import NAMES, Run, plural
 from simstudy.report.style import Figure
 
@@ -52,8 +52,8 @@ def box_plots(paper: Paper, block: str, n: int) -> Iterator[Figure]:
             run,
             f"hu-{block}-{metric.replace('_', '-')}-n{n}",
             f"{NAMES[metric]} by subclass, {'hidden confounders, ' * (block != 'main')}{size(n)}",
-            f"Panels are by {'heterogeneity' if block == 'main' else 'hidden confounders'}, hazards "
-            f"and share censored. {subclasses.CAPTION}",
+            f"Panels are by {'heterogeneity' if block == 'main' else 'hidden confounders'}, "
+            f"hazards and share censored. {subclasses.CAPTION}",
             shown,
             len(levels),
             subclasses.LABELS[metric],
@@ -140,7 +140,7 @@ def headline(paper: Paper, ranked: list[Ranking]) -> Figure:
                 ours, ends = ratio(log.value), [ratio(end) for end in log.interval()]
                 colour, marker = run.looks[method]
                 if method in theirs:
-                    seen.append(geometric_mean([cell.published for cell in theirs[method]]))
+                    seen.append(tables.overall(theirs[method]))
                     axes.plot([ours, seen[-1]], [y, y], color="#C8C8C8", linewidth=0.8)
                     axes.plot(seen[-1], y, "o", color=style.INK, mfc="white", mew=0.8, ms=4.5)
                 axes.plot(ends, [y, y], color=colour, linewidth=1.4)

@@ -11,6 +11,7 @@ from simstudy.report.hu.paper import Paper, size
 from simstudy.report.page import Block, Notice, Section, SeeAlso
 from simstudy.report.ranking import Ranking
 from simstudy.report.run import listed
+from simstudy.report.style import Figure
 from simstudy.report.table import Cell, Table, count
 
 _MOST_SIZES = 2
@@ -48,7 +49,10 @@ def verdict_table(found: Sequence[Finding]) -> Table:
     return Table("verdicts", "The paper's eight findings", header, rows)
 
 
-def parts_table(name: str, title: str, found: Sequence[Finding], numbered: bool = False) -> Table:
+def parts_table(
+    found: Sequence[Finding], name: str = "parts", title: str = "The parts of each finding"
+) -> Table:
+    numbered = len(found) > 1
     rows = [
         [
             *([count(k)] if numbered else []),
@@ -75,16 +79,31 @@ def verdict_summary(paper: Paper) -> list[Block]:
     changed = {r["label"] for r in records if r["config"] != {"method": r["label"]}}
     if names := [method for method in hu.METHODS if method in changed]:
         blocks.append(Notice(f"The run changes the default settings of {listed(names)}."))
-    if ranked := [r for r in rankings(paper) if len(r.run.methods) > 1][:_MOST_SIZES]:
-        blocks.append(figures.headline(paper, ranked))
-    return [*blocks, verdict_table(rules.findings(paper))]
+    return [*blocks, *_headline_figure(paper), verdict_table(rules.findings(paper))]
+
+
+def _headline_figure(paper: Paper) -> list[Figure]:
+    ranked = [r for r in rankings(paper) if len(r.run.methods) > 1][:_MOST_SIZES]
+    return [figures.headline(paper, ranked)] if ranked else []
+
+
+def headline(paper: Paper) -> list[str | Figure]:
+    """The main result in a few lines, and one figure."""
+    found = rules.findings(paper)
+    numbers = {
+        verdict: [str(k) for k, finding in enumerate(found, 1) if finding.verdict() == verdict]
+        for verdict in (claims.HOLDS, claims.FAILS, claims.OPEN)
+    }
+    tally = "; ".join(f"{verdict}: {listed(ks)}" for verdict, ks in numbers.items() if ks)
+    sentences = [ranking.sentence() for ranking in rankings(paper)]
+    return [" ".join(sentences), f"The paper's eight findings: {tally}.", *_headline_figure(paper)]
 
 
 def findings(paper: Paper) -> list[Block]:
     found = rules.findings(paper)
     blocks: list[Block] = [claims.RULE, rules.POOLING]
     for k, finding in enumerate(found, 1):
-        table = parts_table(f"finding-{k}", f"Verdict: {finding.verdict()}", [finding])
+        table = parts_table([finding], f"finding-{k}", f"Verdict: {finding.verdict()}")
         blocks.append(Section(f"{k}. {finding.text}", [table, SeeAlso(finding.exhibits)]))
     rows = [
         [count(k), part.name, claim.what, claim.cell(), state]

@@ -165,10 +165,14 @@ def by_method(cells: Sequence[Comparison]) -> dict[str, list[Comparison]]:
     return groups
 
 
+def overall(cells: Sequence[Comparison]) -> float:
+    return geometric_mean([cell.published for cell in cells])
+
+
 def pehe_summary(paper: Paper) -> Iterator[Table]:
     rows = []
     for method, cells in by_method(comparisons(paper, 1)).items():
-        theirs = geometric_mean([cell.published for cell in cells])
+        theirs = overall(cells)
         ours = geometric_mean([cell.ours.value for cell in cells])
         error = ours * math.hypot(*(c.ours.mcse / c.ours.value for c in cells)) / len(cells)
         ratios = [cell.ours.value / cell.published for cell in cells]

@@ -1,0 +1,60 @@
+"""One method's error over that of rivals, scenario by scenario."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from simstudy.report import contrasts
+from simstudy.report.contrasts import Estimate, ratio
+from simstudy.report.grids import failure_note, metric_cell
+from simstudy.report.run import NAMES, Run
+from simstudy.report.table import Cell, Table, rounded
+
+
+def _cell(log: Estimate, digits: int, strong: bool = False) -> Cell:
+    value, (lower, upper) = ratio(log.value), map(ratio, log.interval())
+    bounds = f" [{rounded(lower, digits)}, {rounded(upper, digits)}]" if upper < math.inf else ""
+    return Cell(
+        rounded(value, digits) + bounds, {"": value, "lower": lower, "upper": upper}, strong
+    )
+
+
+def ratio_table(
+    run: Run, method: str, rivals: Mapping[str, Sequence[str]], digits: int = 2
+) -> Table:
+    """`rivals` names groups of methods; each scenario's rival is the best of a group there."""
+    run = run.only(s for s in run.scenarios if run.has(s, method))
+    error, keys = NAMES[run.error], run.varying or [""]
+    logs: dict[str, list[Estimate]] = {name: [] for name in rivals}
+    rows = []
+    for scenario in run.scenarios:
+        row: list[str | Cell] = [*(run.key_cells(scenario) or [""])]
+        row.append(metric_cell(run, scenario, method, run.error))
+        for name, group in rivals.items():
+            errors = {m: run.value(scenario, m, run.error).value for m in group}
+            best = min(
+                filter(partial(run.has, scenario), group), key=errors.__getitem__, default=""
+            )
+            if best:
+                logs[name].append(contrasts.log_ratio(run, scenario, method, best))
+            row.append(_cell(logs[name][-1], digits) if best else Cell("–"))
+            row += [run.label(best)] if len(group) > 1 else []
+        rows.append(row)
+    header = [*keys, f"{error} (MCSE)"]
+    last: list[str | Cell] = [Cell("Geometric mean", strong=True), *[""] * len(keys)]
+    for name, group in rivals.items():
+        which = len(group) > 1
+        header += [f"Over {name}", *["Which is"] * which]
+        last += [_cell(contrasts.average(logs[name]), digits, True) if logs[name] else Cell("–")]
+        last += [""] * which
+    caption = "Ratios are paired by replication, with 95% intervals; below 1 is better."
+    if any(len(group) > 1 for group in rivals.values()):
+        caption += " A best method is picked in each scenario after the fact."
+    shown = run.only(methods=dict.fromkeys([method, *(m for g in rivals.values() for m in g)]))
+    return Table(
+        "ratios",
+        f"{error} of {method} over that of other methods",
+        header,
+        [*rows, last] if len(rows) > 1 else rows,
+        f"{caption} Replications: {shown.replications()}.{failure_note(shown)}",
+    )
