@@ -1,5 +1,6 @@
 """Fit h(log T) = location(x) + scale(x) W to both arms, averaging over which terms it holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +23,7 @@ LAWS = {"extreme value": EXTREME, "normal": NORMAL, "logistic": LOGISTIC}
 _ROOM = 24
 _MOST_ROUNDS, _PILOT_SWEEPS = 10, 16
 #: A law whose penalised log likelihood is this far behind another's is not sampled.
-_HOPELESS = 12.0
+_HOPELESS = 25.0
 _INTERCEPTS = {
     Term(Part.LOCATION): selection.LOCATION_INTERCEPT,
     Term(Part.SCALE): selection.SCALE_INTERCEPT,
@@ -65,17 +66,29 @@ class _Fit:
     """The terms under one law, and the point at which the likelihood is taken as quadratic."""
 
     def __init__(
-        self, arms: list[Arm], law: Law, terms: list[Term], theta: Floats, state: Ints
+        self,
+        arms: list[Arm],
+        law: Law,
+        terms: list[Term],
+        theta: Floats,
+        state: Ints,
+        blurs: Sequence[Floats | None] = (None, None),
     ) -> None:
         self.arms, self.law, self.terms, self.theta, self.state = arms, law, terms, theta, state
-        self.likelihoods = [Likelihood(arm, law, terms) for arm in arms]
+        self.likelihoods = [
+            Likelihood(arm, law, terms, blur) for arm, blur in zip(arms, blurs, strict=True)
+        ]
+
+    @property
+    def blurs(self) -> list[Floats]:
+        return [likelihood.blur for likelihood in self.likelihoods]
 
     def with_terms(self, terms: list[Term]) -> "_Fit":
         terms = sorted(terms)
         old = {term: j for j, term in enumerate(self.terms)}
         at = [old.get(term, -1) for term in terms]
         theta, state = np.c_[self.theta, np.zeros(2)][:, at], np.append(self.state, ABSENT)[at]
-        return _Fit(self.arms, self.law, terms, theta, state)
+        return _Fit(self.arms, self.law, terms, theta, state, self.blurs)
 
     def to_mode(self, variances: Floats) -> float:
         """Move to the mode under independent normal priors, and give its height."""
@@ -105,6 +118,8 @@ class _Fit:
                     self.theta[arm] += step
                     break
                 step = step / 2
+            likelihood = self.likelihoods[arm]
+            likelihood.blur = (likelihood.blur + likelihood.spread(draws.coefficients[:, arm])) / 2
         return draws, distance
 
 
@@ -197,7 +212,7 @@ def fit_smooth(
     )
     fits, heights = {}, {}
     for name, law in LAWS.items():
-        fits[name] = _Fit(arms, law, fit.terms, fit.theta.copy(), fit.state.copy())
+        fits[name] = _Fit(arms, law, fit.terms, fit.theta.copy(), fit.state.copy(), fit.blurs)
         # Logistic scales are about 0.6 of the others', and a wide start tames exp(u).
         fits[name].theta[:, fit.terms.index(Term(Part.SCALE))] += 0.0 if law is LOGISTIC else 0.8
         heights[name] = fits[name].to_mode(variances)
