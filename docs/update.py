@@ -195,7 +195,7 @@ KINDS: dict[str, Callable[..., Items]] = {
     "variance-ratios": lambda ask: _tables(nuisances.variance_ratios(ask.run)),
     "misspecification": lambda ask: _tables(nuisances.misspecification(ask.run)),
     "replications": replications,
-    "verdicts": lambda ask: [sections.verdict_table(findings.findings(ask.paper))],
+    "verdicts": lambda ask: [sections.verdict_table(ask.paper)],
     "parts": lambda ask: [sections.parts_table(findings.findings(ask.paper))],
     "readings": compared_readings,
     "exhibit": exhibit,

@@ -19,6 +19,8 @@ from simstudy.report.sweeps import sweeps
 from simstudy.study import manifest, tables
 from simstudy.study.store import refresh
 
+_SOURCES = (".py", ".html", ".csv")
+
 
 def write(folder: Path, out: Path) -> Path:
     refresh(folder)
@@ -28,7 +30,8 @@ def write(folder: Path, out: Path) -> Path:
             raise InputError(
                 f"{folder} has no {path.name}; if its run has just begun, try again soon"
             )
-    source = _digest([*stored, *sorted(Path(__file__).parent.glob("**/*.py"))])
+    code = (path for path in Path(__file__).parent.rglob("*") if path.suffix in _SOURCES)
+    source = _digest([*stored, *sorted(code)])
     if is_current(out, source):
         return out / INDEX
     # A wild estimate can overflow when it is squared; it is then shown as infinite.

@@ -75,18 +75,29 @@ class Ranking:
         return float(np.mean(times))
 
     def sentence(self) -> str:
+        """The result; where the best is not from a replicated paper, also that among the paper's."""
+        text = self._sentence(f"In {self.scope}")
+        own = [method for method in self.run.methods if method not in self.run.marked]
+        if own and self.places[0].method not in own:
+            among = Ranking(self.run.only(methods=own), self.scope)
+            text += " " + among._sentence("Among the paper's methods")
+        return text
+
+    def _sentence(self, start: str) -> str:
         run, (best, *rest) = self.run, self.places
         error = NAMES[run.error]
         size = rounded(best.error, run.digits)
         size = size if len(run.scenarios) == 1 else f"geometric mean {size}"
         if not rest:
-            return f"In {self.scope}, only {run.label(best.method)} has results ({error}: {size})."
-        text = f"In {self.scope}, {run.label(best.method)} has the smallest {error} ({size})."
+            return f"{start}, only {run.label(best.method)} has results ({error}: {size})."
+        text = f"{start}, {run.label(best.method)} has the smallest {error} ({size})."
         made, failed = run.counts((s, best.method) for s in run.scenarios)
         if failed:
             text += f" That leaves out the {failed:,} of its {made:,} fits that failed."
         if all(place.log_ratio.replications < FEWEST for place in rest):
             return f"{text} With under {FEWEST} replications, no method can be told from it."
+        if ahead := [run.label(place.method) for place in rest if place.upper < 1]:
+            return f"{text} But it is behind {listed(ahead)} on the replications that they share."
         if tied := [run.label(place.method) for place in rest if place.tied]:
             return f"{text} By paired differences, {listed(tied)} cannot be told from it."
         gap = significant(ratio(rest[0].log_ratio.value))
@@ -143,6 +154,8 @@ def _against(place: Place, best: bool) -> list[Cell]:
         return [Cell("1", {"": 1.0}), Cell("best")]
     value = ratio(place.log_ratio.value)
     verdict = "cannot be told apart" if place.tied else "worse"
+    if place.upper < 1:  # the ranking is on each method's own replications
+        verdict = "better where both have results"
     bounds = f" [{significant(place.lower)}, {significant(place.upper)}]"
     return [
         Cell(
@@ -222,6 +235,7 @@ def by_scenario(run: Run) -> list[Table]:
 def result(run: Run, ranked: Sequence[Ranking], lead: Sequence[Block] = ()) -> list[Block]:
     """The opening of a report. `lead` follows its first sentences."""
     blocks: list[Block] = [ranking.sentence() for ranking in ranked]
+    blocks += [run.footnote.strip()] if any("†" in str(text) for text in blocks) else []
     placed = {method for ranking in ranked for method in ranking.run.methods}
     if missing := [run.label(method) for method in run.methods if method not in placed]:
         blocks.append(Notice(f"Not ranked, for want of results to compare: {listed(missing)}."))

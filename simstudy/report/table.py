@@ -118,7 +118,7 @@ class Table:
 
     def markdown(self) -> str:
         def text(cell: Cell) -> str:
-            escaped = markdown_text(cell.text).strip()
+            escaped = cell.text if cell.numbers else markdown_text(cell.text).strip()
             return f"**{escaped}**" if cell.strong and escaped else escaped
 
         rows = [

@@ -22,6 +22,7 @@ from simstudy.report.hu.paper import (
     psi,
     size,
 )
+from simstudy.report.hu.tables import subclass_coverage
 from simstudy.report.run import Run
 
 POOLING = (
@@ -74,9 +75,8 @@ def _coverage(run: Run, method: str, subclass: int | None = None) -> Estimate | 
     def of(scenario: str) -> Estimate | None:
         if subclass is None:
             return score(run, scenario, method, "coverage")
-        columns = ("subclass", "coverage", "coverage_mcse", "n_ok")
-        rows = zip(*(run.subclasses.of(scenario, method, c) for c in columns), strict=True)
-        return next((lone(*row[1:]) for row in rows if row[0] == subclass), None)
+        found = subclass_coverage(run, scenario, method, subclass)
+        return lone(*found) if found.n_ok else None
 
     return _pooled(of(s) for s in run.scenarios if run.has(s, method, "coverage"))
 

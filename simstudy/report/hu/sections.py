@@ -1,6 +1,7 @@
 """The parts of a report that replicate the paper."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from simstudy.report import ranking
 from simstudy.report.hu import claims, figures, tables, truth
@@ -15,6 +16,11 @@ from simstudy.report.style import Figure
 from simstudy.report.table import Cell, Table, count
 
 _MOST_SIZES = 2
+_VERBS = {
+    claims.HOLDS: ("holds", "hold"),
+    claims.FAILS: ("does not hold", "do not hold"),
+    claims.OPEN: ("has too few replications to say", "have too few replications to say"),
+}
 
 
 def _sizes(paper: Paper) -> list[int]:
@@ -30,9 +36,9 @@ def rankings(paper: Paper) -> list[Ranking]:
     ]
 
 
-def verdict_table(found: Sequence[Finding]) -> Table:
+def verdict_table(paper: Paper) -> Table:
     rows = []
-    for k, finding in enumerate(found, 1):
+    for k, finding in enumerate(rules.findings(paper), 1):
         # The part with the most contradicted comparisons, or else the most open ones.
         part = max(
             finding.parts,
@@ -45,8 +51,9 @@ def verdict_table(found: Sequence[Finding]) -> Table:
         figure = f"{part.name}: {weakest.what}, {weakest.cell().text}" if weakest.estimate else ""
         verdict = Cell(finding.verdict(), strong=True)
         rows.append([count(k), finding.text, verdict, finding.tally(), figure])
-    header = ["", "Finding", "Verdict", "Comparisons", "Least favourable [95% interval]"]
-    return Table("verdicts", "The paper's eight findings", header, rows)
+    header = ["", "Finding", "Verdict", "Comparisons", "Least favourable, with its 95% interval"]
+    caption = f"Judged on the paper's own methods, at {paper.reading}."
+    return Table("verdicts", "The paper's eight findings", header, rows, caption)
 
 
 def parts_table(
@@ -65,7 +72,7 @@ def parts_table(
         for k, finding in enumerate(found, 1)
         for part in finding.parts
     ]
-    header = ["Rule", "Verdict", "Comparisons", "Least favourable", "Its value [95% interval]"]
+    header = ["Rule", "Verdict", "Comparisons", "Least favourable", "Its value and 95% interval"]
     return Table(name, title, ["Finding", *header] if numbered else header, rows)
 
 
@@ -79,12 +86,17 @@ def verdict_summary(paper: Paper) -> list[Block]:
     changed = {r["label"] for r in records if r["config"] != {"method": r["label"]}}
     if names := [method for method in hu.METHODS if method in changed]:
         blocks.append(Notice(f"The run changes the default settings of {listed(names)}."))
-    return [*blocks, *_headline_figure(paper), verdict_table(rules.findings(paper))]
+    return [*blocks, *_headline_figure(paper), verdict_table(paper)]
 
 
 def _headline_figure(paper: Paper) -> list[Figure]:
-    ranked = [r for r in rankings(paper) if len(r.run.methods) > 1][:_MOST_SIZES]
-    return [figures.headline(paper, ranked)] if ranked else []
+    ranked = _leading(paper)
+    return [figures.headline(paper, ranked)] if any(len(r.run.methods) > 1 for r in ranked) else []
+
+
+def _leading(paper: Paper) -> list[Ranking]:
+    """The largest ranking at each n."""
+    return [next(same) for _, same in groupby(rankings(paper), lambda r: r.run.levels("n"))]
 
 
 def headline(paper: Paper) -> list[str | Figure]:
@@ -94,9 +106,14 @@ def headline(paper: Paper) -> list[str | Figure]:
         verdict: [str(k) for k, finding in enumerate(found, 1) if finding.verdict() == verdict]
         for verdict in (claims.HOLDS, claims.FAILS, claims.OPEN)
     }
-    tally = "; ".join(f"{verdict}: {listed(ks)}" for verdict, ks in numbers.items() if ks)
-    sentences = [ranking.sentence() for ranking in rankings(paper)]
-    return [" ".join(sentences), f"The paper's eight findings: {tally}.", *_headline_figure(paper)]
+    tally = "; ".join(
+        f"{len(ks)} {_VERBS[verdict][len(ks) > 1]} (no. {listed(ks)})"
+        for verdict, ks in numbers.items()
+        if ks
+    )
+    text = " ".join(ranking.sentence() for ranking in _leading(paper))
+    text += paper.run.footnote if "†" in text else ""
+    return [text, f"Of the paper's eight findings, {tally}.", *_headline_figure(paper)]
 
 
 def findings(paper: Paper) -> list[Block]:
@@ -111,7 +128,7 @@ def findings(paper: Paper) -> list[Block]:
         for part in finding.parts
         for claim, state in zip(part.claims, finding.states(part), strict=True)
     ]
-    header = ["Finding", "Part", "Comparison", "Value [95% interval]", "State"]
+    header = ["Finding", "Part", "Comparison", "Value and 95% interval", "State"]
     return [*blocks, Table("comparisons", "Every comparison", header, rows, folded=True)]
 
 

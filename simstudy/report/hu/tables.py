@@ -17,7 +17,7 @@ from simstudy.report.table import Cell, Table, count, number, rounded, significa
 CREDIT = "Published numbers are from Hu, Ji & Li (2021), Statistics in Medicine 40(21)."
 
 
-def _subclass_coverage(run: Run, scenario: str, method: str, subclass: int) -> Value:
+def subclass_coverage(run: Run, scenario: str, method: str, subclass: int) -> Value:
     columns = ("subclass", "coverage", "coverage_mcse", "n_ok")
     rows = zip(*(run.subclasses.of(scenario, method, column) for column in columns), strict=True)
     return next((Value(*row[1:]) for row in rows if row[0] == subclass), Value())
@@ -37,9 +37,8 @@ def _pehe_table(paper: Paper, block: str, n: int, key: str, name: str, title: st
         if not run.has(scenario, method):
             return Cell("–")
         pehe, sd = run.value(scenario, method, "pehe"), run.value(scenario, method, "pehe_sd").value
-        least = min(
-            run.value(scenario, m, "pehe").value for m in run.methods if run.has(scenario, m)
-        )
+        own = (m for m in hu.METHODS if run.has(scenario, m))
+        least = min((run.value(scenario, m, "pehe").value for m in own), default=math.nan)
         numbers = {"mean": pehe.value, "sd": sd, "mcse": pehe.mcse}
         return Cell(with_error(pehe.value, sd, 2).text, numbers, pehe.value == least)
 
@@ -53,11 +52,12 @@ def _pehe_table(paper: Paper, block: str, n: int, key: str, name: str, title: st
             for method in run.methods
             if any((scenario, method) in run.planned for scenario in scenarios)
         ]
+    what = "hidden confounders" if key == "hidden" else key
     caption = (
-        f"Mean PEHE, with its SD over replications, by hazards and {key}; the smallest is bold. "
+        f"Mean PEHE, with its SD over replications, by hazards and {what}. The smallest of "
+        f"the paper's methods is bold. "
         f"Replications: {run.replications()}.{failure_note(run)}{run.footnote}"
     )
-    caption = caption.replace("and hidden", "and hidden confounders")
     return Table(
         f"{name}-n{n}", f"{title}, {size(n)}", ["Censored", "Method", *columns], rows, caption
     )
@@ -91,7 +91,7 @@ def table_2(paper: Paper, block: str, n: int) -> Table:
             count(subclass),
             method,
             *(
-                with_error(*_subclass_coverage(run, s, method, subclass)[:2], 2)
+                with_error(*subclass_coverage(run, s, method, subclass)[:2], 2)
                 for s in columns.values()
             ),
         ]
@@ -133,7 +133,7 @@ def comparisons(paper: Paper, table: int) -> list[Comparison]:
         subclass = settings.pop("subclass", 0)
         scenario = paper.find(block, **settings)
         ours = paper.run.value(scenario, method, "pehe")
-        ours = _subclass_coverage(paper.run, scenario, method, subclass) if table == 2 else ours
+        ours = subclass_coverage(paper.run, scenario, method, subclass) if table == 2 else ours
         if not math.isnan(ours.value):
             found.append(Comparison(row, method, theirs, ours))
     return found
