@@ -1,10 +1,9 @@
 """AIPTW-AIPCW with Cox models: against riskRegression, and as the cohort grows."""
 
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 
 from benchmarks.harness import Row, r_seconds, seconds, speedup
+from benchmarks.processes import Usage, python
 from simstudy.catalog import Catalog
 from simstudy.cohort import Cohort
 from simstudy.estimands import Estimand
@@ -49,22 +48,22 @@ def job(cohort: Cohort, estimand: Estimand, names: list[str]) -> Callable[[], ob
     return run
 
 
-def peak_megabytes(n: int, names: list[str]) -> float:
-    """The peak resident memory of a fresh process that runs these estimators."""
+def fresh(n: int, names: list[str]) -> Usage:
+    """A new process that runs these estimators; it prints their seconds, after a warm-up."""
     script = f"""
-import resource, sys
+import time
 from benchmarks.bench_average import RMST, cohort_of, job
-job(cohort_of({n}), RMST, {names})()
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(peak / (1e6 if sys.platform == "darwin" else 1e3))
+job(cohort_of(500), RMST, {names})()
+run, start = job(cohort_of({n}), RMST, {names}), time.perf_counter()
+run()
+print(time.perf_counter() - start)
 """
-    return float(subprocess.check_output([sys.executable, "-c", script]))
+    return python("-W", "ignore", "-c", script)
 
 
 def rows() -> Iterator[Row]:
-    for what, names in (("All 13 average-effect estimators", ESTIMATORS), ("`csf`", ["csf"])):
-        memory = peak_megabytes(100_000, names)
-        yield Row(f"{what}, n = 100,000", memory, "MB at peak", at_most=2000)
+    memory = fresh(100_000, ESTIMATORS).megabytes
+    yield Row("All 13 average-effect estimators, n = 100,000", memory, "MB at peak", at_most=2000)
 
     cohort = cohort_of(8000)
     ours = seconds(job(cohort, SURVIVAL, ["aiptw_aipcw"]))

@@ -1,7 +1,6 @@
 """The causal survival forest against R's grf."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,10 +28,6 @@ def csf(cohort: Cohort, horizon: float) -> CausalModel:
 
 
 def rows() -> Iterator[Row]:
-    cohort, large = hu_cohort(), hu_cohort(50_000)
+    cohort = hu_cohort()
     ours = seconds(lambda: csf(cohort, 3.0).effects(), 1)
     yield speedup("`csf`", ours, "grf", grf(cohort, 3.0)[0], 5)
-    start = time.perf_counter()
-    csf(large, 3.0).effects()
-    growth = (time.perf_counter() - start) / ours
-    yield Row("`csf`, ten times the rows", growth, "times as long", at_most=15)

@@ -1,6 +1,7 @@
 """python -m benchmarks.open_settings: our defaults against the heavier ones of the paper's code.
 
 It prints each one's error, and the paired difference, on six cohorts of 2,000 subjects.
+docs/methods.md has the table.
 """
 
 import time
@@ -49,7 +50,7 @@ def measure(method: Any, cohort: Cohort, truth: Truth) -> tuple[float, float]:
 
 
 def main() -> None:
-    draws = [load("hu2021", n=2000, **s).draw(1, r) for s in SCENARIOS for r in (1, 2)]
+    draws = [load("hu2021", n=2000, **s).draw(101, r) for s in SCENARIOS for r in (1, 2)]
     print("| Method | Error, ours | Error, heavier | Difference (SE) | Times as long |")
     print("|---|---|---|---|---|")
     for name, settings in HEAVIER.items():
