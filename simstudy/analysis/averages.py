@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from simstudy.analysis.question import Choice
-from simstudy.cohort import Cohort
+from simstudy.cohort import Cohort, Floats
 from simstudy.errors import FitError, one_line
 from simstudy.estimands import Estimand
 from simstudy.methods.apply import average_effect
+from simstudy.methods.average.direct import AiptwAipcw
+from simstudy.methods.average.fits import Fits
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context
 
@@ -17,7 +19,6 @@ from simstudy.methods.context import Context
 COMPARED = {
     "km": "Kaplan-Meier, unadjusted",
     "iptw_km": "Kaplan-Meier, weighted for treatment",
-    "iptw_ipcw": "weighted for treatment and censoring",
     "gformula": "standardised over Cox models",
     "aiptw_aipcw": "doubly robust",
 }
@@ -26,6 +27,11 @@ COMPARED = {
 def line(method: str, description: str, average: Average, note: str = "") -> dict[str, object]:
     figures = {key: getattr(average, key) for key in ("estimate", "se", "lower", "upper")}
     return {"method": method, "description": description, **figures, "note": note}
+
+
+def scores(cohort: Cohort, estimand: Estimand, context: Context) -> Floats:
+    """Each subject's term of the doubly robust average: a noisy but unshrunk effect."""
+    return AiptwAipcw().scores(Fits.of(cohort, estimand, context))
 
 
 def compare(

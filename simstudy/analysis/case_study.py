@@ -160,19 +160,19 @@ def carry_out(
         main = Choice.built_in(AVERAGE_METHOD) if per_subject else choice
         try:
             average, table = averages.compare(main, cohort, averaged, context)
-            context.memo.clear()
         except FitError as error:
             broken = ", ".join(dict.fromkeys(balance.positivity.covariate))
             raise FitError(f"{error}{broken and f'; positivity fails for {broken}'}") from error
         individual = None
         if per_subject:
+            scores = averages.scores(cohort, averaged, context)
+            context.memo.clear()
             try:
-                individual = individual_part(data, covariates, choice, asked, context)
+                individual = individual_part(data, covariates, choice, asked, scores, context)
             except FitError as error:
                 raise FitError(f"{choice.name}: {error}") from error
             if individual.average and not untimed:
-                note = individual.undrawn if pd.isna(individual.average.se) else ""
-                row = averages.line(choice.name, "from its own fit", individual.average, note)
+                row = averages.line(choice.name, "the mean of its effects", individual.average)
                 table = pd.concat([table, pd.DataFrame([row])], ignore_index=True)
     settings = {"method": choice.name, **choice.settings, "seed": seed, "resamples": resamples}
     return Analysis(

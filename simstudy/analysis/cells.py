@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.layout import Layout, fold, rows, tidy
+from simstudy.analysis.layout import Layout, fold, fold_tidy, rows, tidy
 from simstudy.cohort import Flags, Floats, Ints
 from simstudy.errors import InputError
 
@@ -17,9 +17,10 @@ from simstudy.errors import InputError
 SEPARATOR, LABELS = "separator", "value_labels"
 
 _DASHES = frozenset("-–—")
-#: "None" and "unknown" are not among them: both are common levels.
+#: Folded, so a dot is the empty one. "None" and "unknown" are common levels, and not among them.
 MISSING = _DASHES.union(
-    ("", ".", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#null!", "\\n"),
+    ("", "na", "n/a", "n.a", "nan", "null", "<na>", "\\n"),
+    ("#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
     (f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
 )
 #: With what spreadsheets write for TRUE and FALSE in some other languages.
@@ -124,7 +125,7 @@ class Column:
         values[inverse] = self.numbers[present]
         labels = [_key(cell) if self.codes is None else self.spellings[cell] for cell in distinct]
         order = [
-            (True, 0.0, label.casefold()) if np.isnan(value) else (False, value, _key(value))
+            (True, 0.0, fold_tidy(label)) if np.isnan(value) else (False, value, _key(value))
             for label, value in zip(labels, values, strict=True)
         ]
         commonest: dict[tuple[bool, float, str], str] = {}
@@ -159,7 +160,7 @@ class Table:
                 f"the column {name!r} holds durations; give them as numbers, in days for example"
             )
         codes, spellings = _distinct(series)
-        keys = [spelling.casefold() for spelling in spellings]
+        keys = list(map(fold_tidy, spellings))
         # Beside a plus, a dash is the other result of a test.
         missing = self.missing - _DASHES if "+" in keys else self.missing
         absent = np.array([key in missing for key in keys])
@@ -199,7 +200,7 @@ class Table:
         marks = set()
         for _, series in self.frame.items():
             if series.dtype.kind == "O":
-                keys = [text.casefold() for text in _distinct(series.iloc[:5000])[1]]
+                keys = list(map(fold_tidy, _distinct(series.iloc[:5000])[1]))
                 (mark, values), *others = _readings(keys, None).items()
                 read = [key for key, value in zip(keys, values, strict=True) if not np.isnan(value)]
                 if not others and any(mark in key for key in read):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.analysis.cells import TRUTH, Column
-from simstudy.analysis.layout import Layout, some
+from simstudy.analysis.layout import Layout, fold, some
 from simstudy.cohort import Floats
 from simstudy.errors import InputError
 
@@ -71,7 +71,7 @@ class Covariate:
         place = {key: code for code, key in enumerate(self.keys)}
         for code, key in enumerate(levels.keys):
             # New subjects who all have the level "F" have been read as a column of noes.
-            spelt = levels.labels[code].casefold()
+            spelt = fold(levels.labels[code])
             if key not in place and spelt in place and spelt in TRUTH:
                 place[key] = place[spelt]
             if key not in place:

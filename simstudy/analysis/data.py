@@ -126,9 +126,10 @@ def prepare(frame: pd.DataFrame, layout: Layout) -> Data:
     cohort = Cohort(matrix(encoded, len(kept)), treated, time, happened, names)
     for array in (cohort.x, cohort.treatment, cohort.time, cohort.event):
         array.flags.writeable = False
-    screening.check_copies(cohort, [c.name for c in covariates for _ in c.names], layout)
+    encoding = Encoding(tuple(covariates), layout)
+    screening.check_copies(cohort, encoding)
     return Data(
-        cohort, Encoding(tuple(covariates), layout), columns[0].name, event, treatment,
+        cohort, encoding, columns[0].name, event, treatment,
         frame.index, kept, tuple(identifiers), tuple(notes),
     )  # fmt: skip
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from simstudy.analysis.fitting import Fit, effect_model
 from simstudy.cohort import ARMS, Floats, Ints
@@ -29,7 +29,7 @@ class Draws:
     """Plausible values of all subjects' effects together, as (n, draws)."""
 
     values: Floats
-    #: The size of each subsample; None for posterior draws, of which each fit gave a half.
+    #: The size of each resample; None for posterior draws, of which each fit gave a half.
     subsample: int | None = None
 
     def combine(self, weights: Any) -> Floats:
@@ -45,7 +45,7 @@ class Draws:
         sums = self.combine(weights)
         if self.subsample is None:
             return credible_interval(sums)
-        margin = ndtri(0.975) * sums.std(axis=1, ddof=1)
+        margin = stdtrit(sums.shape[1] - 1, 0.975) * sums.std(axis=1, ddof=1)
         return sums.mean(axis=1) - margin, sums.mean(axis=1) + margin
 
 
@@ -117,6 +117,16 @@ def subsample_draws(fit: Fit, rows: Ints, context: Context, count: int) -> Draws
     values *= np.sqrt(size / (n - size))
     values += fit.found.effect[rows, None]
     return Draws(_finite(values, fit.estimand), size)
+
+
+def score_draws(scores: Floats, context: Context) -> Draws:
+    """The wild bootstrap of independent scores, whose mean given x is the effect."""
+    n, rng = len(scores), context.rng("wild bootstrap")
+    values = rng.integers(2, size=(n, min(_KEPT, _MOST_VALUES // n)), dtype=bool).astype(np.float32)
+    values -= values.mean(axis=1, keepdims=True)
+    values *= 2 * (scores - scores.mean())[:, None]
+    values += scores[:, None]
+    return Draws(values, n)
 
 
 def split_rhat(values: Floats) -> Floats:

@@ -8,7 +8,13 @@ import pandas as pd
 
 from simstudy.analysis import fitting
 from simstudy.analysis.data import Data
-from simstudy.analysis.draws import Convergence, Draws, posterior_draws, subsample_draws
+from simstudy.analysis.draws import (
+    Convergence,
+    Draws,
+    posterior_draws,
+    score_draws,
+    subsample_draws,
+)
 from simstudy.analysis.modifiers import Groups, regress
 from simstudy.analysis.question import Choice
 from simstudy.analysis.splits import Splits
@@ -48,8 +54,14 @@ class Individual:
 
 
 def individual_part(
-    data: Data, covariates: Sequence[Splits], choice: Choice, estimand: Estimand, context: Context
+    data: Data,
+    covariates: Sequence[Splits],
+    choice: Choice,
+    estimand: Estimand,
+    scores: Floats,
+    context: Context,
 ) -> Individual:
+    """`scores` are those of the doubly robust average; beside a quantile, that is of RMST."""
     cohort = data.cohort
     fit = fitting.Fit.of(choice, cohort, estimand, context)
     table = fitting.effects_table(fit.found, estimand, fit.follow_up, extrapolate=False)
@@ -67,12 +79,16 @@ def individual_part(
 
     heterogeneity = None
     if enough and covariates:
-        tree = fit_the_fit([splits.take(rows) for splits in covariates], effect, draws)
-        heterogeneity = Heterogeneity(
-            regress(cohort.x[rows], cohort.names, effect, draws),
-            Groups.of(_with_gaps(data)[rows], effect, draws),
-            tree,
-        )
+        robust = score_draws(scores[rows], context)
+        # Subsamples show a method's noise but not its bias, which can pass for a subgroup.
+        check = robust if draws and draws.subsample else None
+        tree = fit_the_fit([splits.take(rows) for splits in covariates], effect, draws, check)
+        modifiers = regress(cohort.x[rows], cohort.names, effect, draws)
+        if estimand.horizon is not None:
+            second = regress(cohort.x, cohort.names, scores, robust)
+            modifiers = modifiers.join(second.drop(columns=["term", "sd"]).add_prefix("robust_"))
+        groups = Groups.of(_with_gaps(data)[rows], effect, draws)
+        heterogeneity = Heterogeneity(modifiers, groups, tree)
         if len(tree.subgroups):
             table["subgroup"] = pd.Series(tree.nodes.rule.to_numpy()[tree.membership], rows)
     subsample = draws.subsample if draws else None

@@ -20,6 +20,9 @@ MAX_COLUMNS = 2_000
 #: The names of an index that says where in a file each row is.
 PLACES = ("line", "sheet row")
 
+#: From the full-width letters and digits of East Asian keyboards. NFKC would turn 10² into 102.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
 LISTS = ("covariates", "exclude", "factors", "id", "treated", "control", "event_level", "missing")
 
 
@@ -93,7 +96,12 @@ def tidy(value: object) -> str:
 
 def fold(value: object) -> str:
     """What the spellings of one name or level have in common."""
-    return tidy(value).casefold()
+    return fold_tidy(tidy(value))
+
+
+def fold_tidy(text: str) -> str:
+    """`fold` for text that is tidy already."""
+    return (text if text.isascii() else text.translate(_NARROW)).casefold().rstrip(".")
 
 
 def position(frame: pd.DataFrame, name: Hashable, where: str = "") -> int:

@@ -155,7 +155,11 @@ def _curves(analysis: "Analysis") -> Section:
         rows.append([name.capitalize(), "at risk", *at_risk, ""])
         for kind, curves in (("crude", balance.crude[arm]), ("adjusted", balance.weighted[arm])):
             median = float(curves.quantile(0.5)[0])
-            shown = Cell(f"{median:.{decimals(median)}f}", {"": median}) if np.isfinite(median) else "not reached"
+            shown = (
+                Cell(f"{median:.{decimals(median)}f}", {"": median})
+                if np.isfinite(median)
+                else "not reached"
+            )
             rows.append(["", kind, *map(number, curves.survival(times)[0]), shown])
     header = ["Arm", "Curve", *((analysis.data.time, f"{time:.5g}") for time in times), "Median"]
     plot = Figure(

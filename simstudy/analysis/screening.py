@@ -1,6 +1,7 @@
 """Columns that must not become covariates: identifiers, dates, and copies of the outcome."""
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +11,18 @@ from simstudy.analysis.layout import Layout, fold
 from simstudy.cohort import Cohort, Flags, Floats, Ints
 from simstudy.errors import InputError
 
+if TYPE_CHECKING:
+    from simstudy.analysis.data import Encoding
+
 IDENTIFIER = "an identifier"
 
 _SUBJECT = r"(pat|patient|pt|subj|subject|usubj|participant|person|record|case|study|row|obs|p)"
 #: The name of a column that numbers the subjects, and of one that may number anything.
 _SUBJECT_ID = re.compile(rf"{_SUBJECT}[ _.-]?(id|no|nr|num|number)|id|mrn|seqn|eid|patient|subject")
-_ANY_ID = re.compile(r"(.*[ _.-])?(id|identifier)([ _.-].*)?|unnamed: \d+|index|row(.?names)?|")
+_WORD_ID = re.compile(r"(.*[ _.-])?(id|identifier)([ _.-].*)?")
+_ANY_ID = re.compile(rf"{_WORD_ID.pattern}|unnamed: \d+|index|row(.?names)?|")
+#: As in HospitalID and SITEID, but not in LIPID.
+_JOINED_ID = re.compile(r"[a-z]I[Dd]$|(?i:(site|cent(er|re)|hosp(ital)?|clinic|inv)id$)")
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ]?[a-z]{3,9}[- ]?\d{2,4}"
     r"|[a-z]{3,9}\.? \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?"
@@ -64,9 +71,12 @@ def reason_to_leave_out(column: Column, layout: Layout) -> str | None:
         return "a date"
     text = column.codes is not None and bool(column.words.any())
     head = column.numbers[:100]
-    named = _SUBJECT_ID.fullmatch(name) or _ANY_ID.fullmatch(name) or column.name.endswith("ID")
+    fractions = not text and bool((head > np.floor(head)).any())
+    named = _SUBJECT_ID.fullmatch(name) or (
+        not fractions and (_ANY_ID.fullmatch(name) or _JOINED_ID.search(column.name))
+    )
     # Nearly every numeric covariate ends here, at a glance: it has fractions, or repeats itself.
-    if not text and not named and ((head % 1 > 0).any() or len(set(head)) < 0.95 * len(head)):
+    if not text and not named and (fractions or len(set(head)) < 0.95 * len(head)):
         return None
     present = n - int(column.missing.sum())
     distinct = len(column.levels.keys if text else np.unique(column.numbers[~column.missing]))
@@ -81,6 +91,12 @@ def reason_to_leave_out(column: Column, layout: Layout) -> str | None:
         )
     if named and distinct > present / 2:
         return IDENTIFIER
+    coded = _JOINED_ID.search(column.name) or _WORD_ID.fullmatch(name)
+    if coded and not text and not column.categorical and distinct > 2:
+        raise InputError(
+            f"the {distinct:,} numbers in {column.name!r} seem to name groups, and not to measure "
+            f"anything; use them as levels with {layout.option('factors', column.name)}, or {leave}"
+        )
     if text:
         if distinct >= 0.95 * present and present >= 10 and not _mostly(_MEASURED, column):
             return IDENTIFIER
@@ -89,7 +105,7 @@ def reason_to_leave_out(column: Column, layout: Layout) -> str | None:
                 f"the column {column.name!r} has {distinct:,} levels, and may be an identifier or "
                 f"free text; {leave}, or keep it with {layout.option('factors', column.name)}"
             )
-    elif distinct == n and not (column.numbers % 1).any():
+    elif distinct == n and (column.numbers == np.floor(column.numbers)).all():
         if n >= 10 and np.ptp(column.numbers) == n - 1:
             return IDENTIFIER
         if n >= 2 * _FEW:
@@ -100,13 +116,19 @@ def reason_to_leave_out(column: Column, layout: Layout) -> str | None:
     return None
 
 
-def check_copies(cohort: Cohort, owners: list[str], layout: Layout) -> None:
-    """Refuse an encoded column that restates the time, the event or the treatment.
+def check_copies(cohort: Cohort, encoding: "Encoding") -> None:
+    """Refuse a covariate that restates the time, the event or the treatment.
 
-    `owners` names the covariate behind each column. A few rows clear nearly every column.
+    A few rows clear nearly every column.
     """
+    layout, owners = encoding.layout, [c.name for c in encoding.covariates for _ in c.names]
     if len(cohort) < _FEW or not owners:
         return
+    factors = {
+        covariate.name: covariate.values(cohort.x[:, span])
+        for covariate, span in zip(encoding.covariates, encoding.spans, strict=True)
+        if 2 < len(covariate.names) + 1 <= len(cohort) / 10 and covariate.keys
+    }
     few = np.arange(0, len(cohort), max(1, len(cohort) // 100))
     for what, name, copies, target in (
         ("time", layout.time, _follow, cohort.time),
@@ -114,13 +136,23 @@ def check_copies(cohort: Cohort, owners: list[str], layout: Layout) -> None:
         ("treatment", layout.treatment, _split, cohort.treatment),
     ):
         suspects = copies(cohort.x[few], target[few], 0)
-        if len(suspects):
-            for j in suspects[copies(cohort.x[:, suspects], target, 10)]:
-                raise InputError(
-                    f"the covariate {owners[j]!r} copies the {what} column {name!r} in all "
-                    f"{len(cohort):,} rows, but a covariate must be known before treatment; "
-                    f"leave it out with {layout.option('exclude', owners[j])}"
-                )
+        found = suspects[copies(cohort.x[:, suspects], target, 10)] if len(suspects) else []
+        guilty = [owners[j] for j in found]
+        if copies is _split:
+            guilty += [owner for owner, codes in factors.items() if _sorts(codes, target)]
+        if guilty:
+            raise InputError(
+                f"the covariate {guilty[0]!r} copies the {what} column {name!r} in all "
+                f"{len(cohort):,} rows, but a covariate must be known before treatment; "
+                f"leave it out with {layout.option('exclude', guilty[0])}"
+            )
+
+
+def _sorts(codes: Floats, flag: Flags) -> bool:
+    """Whether every level lies on one side of the flag, as causes of death do."""
+    levels = np.nan_to_num(codes + 1).astype(np.intp)
+    on, off = (np.bincount(levels[side], minlength=levels.max() + 1) for side in (flag, ~flag))
+    return bool(min(on.sum(), off.sum()) >= 10 and not on @ off)
 
 
 def _split(x: Floats, flag: Flags, least: int) -> Ints:

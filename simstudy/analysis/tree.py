@@ -121,7 +121,11 @@ def adjusted_p(grower: Grower, node: Node, draws: Draws) -> float:
         largest = np.maximum(largest, np.abs((contrast - mean) / sd).max(axis=0, initial=0.0))
         if j == node.split[0]:
             observed = np.abs(mean / sd)[np.count_nonzero(allowed[: node.split[1]]), 0]
-    return (1 + int(np.count_nonzero(largest >= observed))) / (1 + len(largest))
+    # The observed contrast has no part in its own SD, so each draw is measured without its part.
+    count = len(largest)
+    rest = np.maximum((count - 1) ** 2 - count * largest**2, 1e-12)
+    largest *= np.sqrt(count * (count - 2) / rest)
+    return (1 + int(np.count_nonzero(largest >= observed))) / (1 + count)
 
 
 @dataclass(frozen=True)
@@ -139,8 +143,10 @@ class Tree:
     used: list[int]
 
 
-def fit_the_fit(covariates: Sequence[Splits], effect: Floats, draws: Draws | None) -> Tree:
-    """A split is supported if it and every split above it pass `adjusted_p`."""
+def fit_the_fit(
+    covariates: Sequence[Splits], effect: Floats, draws: Draws | None, check: Draws | None = None
+) -> Tree:
+    """A split is supported if it and every split above it pass `adjusted_p`, in `check` too."""
     grower = Grower(covariates, effect)
     trees = {threshold: grower.select(threshold) for threshold in THRESHOLDS}
     root, used = trees[THRESHOLD]
@@ -149,7 +155,8 @@ def fit_the_fit(covariates: Sequence[Splits], effect: Floats, draws: Draws | Non
     membership = np.zeros(len(effect), dtype=np.intp)
     for number, node in enumerate(nodes):
         tested = node.split and supported[id(node)]
-        value = adjusted_p(grower, node, draws) if tested and draws else np.nan
+        tests = [test for test in (draws, check) if test] if tested and draws else []
+        value = max((adjusted_p(grower, node, test) for test in tests), default=np.nan)
         for child in node.children:
             p[id(child)], supported[id(child)] = value, value <= LEVEL
         if supported[id(node)]:

@@ -166,13 +166,12 @@ def variance_ratios(run: Run) -> list[Table | Figure]:
     methods = [m for m in run.methods if not m.endswith(_BASELINE)][: panels.MOST_ROWS]
 
     def draw(figure: Any) -> None:
-        looks = style.looks(stems)
         seen = np.array([ratios.get((s, m), Ratio()) for s in scenarios for m in methods])
         for k, axes in enumerate(panels.grid(figure, len(scenarios), len(scenarios))):
             axes.axvline(1, color=style.INK, linewidth=0.7, linestyle="--")
             for y, method in enumerate(methods):
                 value, *ends = ratios.get((scenarios[k], method), Ratio())
-                colour, marker = looks[stem_of[method]]
+                colour, marker = run.looks[method]
                 axes.plot(ends, [y, y], color=colour)
                 axes.plot(value, y, marker, color=colour)
             panels.name_rows(axes, methods, k == 0)

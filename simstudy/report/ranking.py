@@ -12,7 +12,7 @@ from simstudy.cohort import Floats
 from simstudy.report import contrasts, panels, style
 from simstudy.report.contrasts import FEWEST, Estimate, ratio
 from simstudy.report.page import Block, Notice
-from simstudy.report.run import NAMES, Run, complete_blocks, listed, plural
+from simstudy.report.run import NAMES, Run, complete_blocks, listed, phrase, plural
 from simstudy.report.style import Figure
 from simstudy.report.table import Cell, Table, count, number, rounded, significant, with_error
 
@@ -75,7 +75,7 @@ class Ranking:
         return float(np.mean(times))
 
     def sentence(self) -> str:
-        """The result; where the best is not from a replicated paper, also that among the paper's."""
+        """The result. If the best is not from a replicated paper, also that among the paper's."""
         text = self._sentence(f"In {self.scope}")
         own = [method for method in self.run.methods if method not in self.run.marked]
         if own and self.places[0].method not in own:
@@ -196,7 +196,9 @@ def rankings(run: Run, noun: str = "scenario", where: str = "") -> list[Ranking]
         elif len(scenarios) == 1:
             scope = f"the {noun} {run.title(scenarios[0])}"
         elif len(scenarios) < len(run.scenarios):
-            scope = f"{len(scenarios):,} of {scope}"
+            first, *others = (run.distinctions[s].items() for s in scenarios)
+            common = phrase({k: v for k, v in first if all((k, v) in own for own in others)})
+            scope = f"{len(scenarios):,} of {scope}" + (f" ({common})" if common else "")
         found.append(Ranking(run.only(scenarios, methods), scope + where))
     return found
 
@@ -267,7 +269,8 @@ def cost_figure(run: Run, ranked: Sequence[Ranking]) -> Figure:
             panels.scale(axes.xaxis, seconds, spread=1)
             panels.scale(axes.yaxis, errors, spread=8, most=6)
             axes.set(xlabel="CPU seconds for one fit", ylabel=error)
-            axes.set_title(style.wrapped(ranking.scope[0].upper() + ranking.scope[1:], 55))
+            if len(run.scenarios) > 1:
+                axes.set_title(style.wrapped(ranking.scope[0].upper() + ranking.scope[1:], 55))
             axes.grid(True)
         style.legend(figure, {run.label(m): run.looks[m] for m in methods})
 

@@ -45,9 +45,13 @@ class Claim:
 
     @property
     def margin(self) -> float:
-        """How far inside the claimed range the estimate lies."""
-        value = self._natural(self.estimate.value) if self.estimate else math.nan
-        return math.inf if math.isnan(value) else min(value - self.above, self.below - value)
+        """How far inside the claimed range the estimate lies; for a ratio, on the log scale."""
+        if self.estimate is None or math.isnan(value := self.estimate.value):
+            return math.inf
+        low, high = self.above, self.below
+        if self.unit == "ratio":
+            low, high = (math.log(end) if end > 0 else -math.inf for end in (low, high))
+        return min(value - low, high - value)
 
     def _text(self, value: float) -> str:
         if self.unit in ("ratio", "time"):
@@ -70,10 +74,6 @@ class Part:
     rule: str
     claims: Sequence[Claim]
 
-    @property
-    def weakest(self) -> Claim:
-        return min(self.claims, key=lambda claim: claim.margin)
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -94,6 +94,14 @@ class Finding:
         """What was not run has had no replications, and so leaves the finding open."""
         states = set(self.states(part))
         return FAILS if "contradicted" in states else HOLDS if states == {"supported"} else OPEN
+
+    def weakest(self, part: Part | None = None) -> tuple[Part, Claim]:
+        """The comparison that speaks most against the finding, or against one of its parts."""
+        order = ("contradicted", "open", "supported", "not run")
+        return min(
+            ((own, claim) for own in ([part] if part else self.parts) for claim in own.claims),
+            key=lambda pair: (order.index(pair[1].state(self._comparisons)), pair[1].margin),
+        )
 
     def tally(self, part: Part | None = None) -> str:
         states = self.states(part)

@@ -142,7 +142,7 @@ def headline(paper: Paper, ranked: list[Ranking]) -> Figure:
                 if method in theirs:
                     seen.append(tables.overall(theirs[method]))
                     axes.plot([ours, seen[-1]], [y, y], color="#C8C8C8", linewidth=0.8)
-                    axes.plot(seen[-1], y, "o", color=style.INK, mfc="white", mew=0.8, ms=4.5)
+                    axes.plot(seen[-1], y, "o", color=style.INK, mfc="none", mew=0.7, ms=8)
                 axes.plot(ends, [y, y], color=colour, linewidth=1.4)
                 axes.plot(ours, y, marker, color=colour, markersize=5.5)
                 seen.append(ours)
@@ -152,10 +152,13 @@ def headline(paper: Paper, ranked: list[Ranking]) -> Figure:
         for axes in every:
             panels.scale(axes.xaxis, seen, spread=1, most=6)
         keys = [
-            Line2D([], [], ls="", marker="o", color=style.INK, mfc=c) for c in (style.GREY, "white")
+            Line2D([], [], ls="", marker="s", color=style.GREY, ms=5),
+            Line2D([], [], ls="", marker="o", color=style.INK, mfc="none", mew=0.7, ms=8),
         ]
-        names = ["this replication (filled)", "published (n = 5,000 only)"]
-        figure.legend(keys, names, loc="outside upper center", ncols=2)
+        names = ["ours (filled markers)", "published (n = 5,000 only)"]
+        if run.only(methods=methods).footnote:  # the figure may be shown without its caption
+            keys, names = [*keys, Line2D([], [], ls="")], [*names, "† not from the paper"]
+        figure.legend(keys, names, loc="outside upper center", ncols=3)
 
     caption = (
         "Geometric mean over the main scenarios, with a 95% Monte Carlo interval where that is "

@@ -95,7 +95,7 @@ def _learners_win(paper: Paper) -> Finding:
         "Every machine-learning method has a smaller PEHE than the two AFT models and Cox",
         [
             Part(
-                f"smaller than {rival}'s",
+                f"against {rival}",
                 f"Over the main scenarios at each n, each of the nine has a PEHE ratio to {rival} "
                 "below 1.",
                 _smaller(paper, ((learner, rival) for learner in LEARNERS)),
@@ -191,9 +191,9 @@ def _overlap_hurts(paper: Paper) -> Finding:
                 less((method, "deepsurv") for method in rest if method != "deepsurv"),
             ),
             Part(
-                "relative bias near 7%",
+                "small relative bias",
                 "At ψ = 5 and n = 5,000, each NP variant's median relative bias over the "
-                "subclasses is within 14% of zero, twice the published figure.",
+                "subclasses is within 14% of zero, twice the published 7%.",
                 [
                     Claim(method, _median_relative_bias(weakest, method), "percent", -0.14, 0.14)
                     for method in NONPARAMETRIC_BART

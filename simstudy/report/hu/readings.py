@@ -1,12 +1,14 @@
 """Runs of the same scenarios under different readings of the paper, side by side."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from simstudy.errors import InputError
 from simstudy.report.grids import failure_note
 from simstudy.report.hu import paper as hu
 from simstudy.report.hu import tables as published
+from simstudy.report.hu.claims import Finding, Part
 from simstudy.report.hu.findings import findings
 from simstudy.report.hu.paper import Paper, size
 from simstudy.report.ranking import pooled_error
@@ -32,11 +34,20 @@ def _shared(papers: Sequence[Paper]) -> list[Paper]:
     return [Paper(run.only(s for s in run.scenarios if _case(run, s) in common)) for run in runs]
 
 
+def _judged(paper: Paper) -> list[Finding]:
+    """The findings about the main block, on only the comparisons that the run can make."""
+
+    def made(part: Part) -> Part:
+        return replace(part, claims=[claim for claim in part.claims if claim.estimate])
+
+    return [replace(f, parts=list(map(made, f.parts))) for f in findings(paper)[:_OF_MAIN]]
+
+
 def _verdicts(papers: Sequence[Paper]) -> Table:
     rows = []
-    for k, same in enumerate(zip(*(findings(p)[:_OF_MAIN] for p in papers), strict=True), 1):
+    for k, same in enumerate(zip(*map(_judged, papers), strict=True), 1):
         for parts in zip(*(finding.parts for finding in same), strict=True):
-            if any(part.weakest.estimate for part in parts):
+            if any(part.claims for part in parts):
                 both = zip(same, parts, strict=True)
                 cells = [f"{f.verdict(part)} ({f.tally(part)})" for f, part in both]
                 rows.append([count(k), parts[0].name, *cells])

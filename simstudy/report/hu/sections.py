@@ -16,6 +16,7 @@ from simstudy.report.style import Figure
 from simstudy.report.table import Cell, Table, count
 
 _MOST_SIZES = 2
+_WEAKEST = ("Least favourable", "Its value and 95% interval")
 _VERBS = {
     claims.HOLDS: ("holds", "hold"),
     claims.FAILS: ("does not hold", "do not hold"),
@@ -39,19 +40,11 @@ def rankings(paper: Paper) -> list[Ranking]:
 def verdict_table(paper: Paper) -> Table:
     rows = []
     for k, finding in enumerate(rules.findings(paper), 1):
-        # The part with the most contradicted comparisons, or else the most open ones.
-        part = max(
-            finding.parts,
-            key=lambda p: [
-                *map(finding.states(p).count, ("contradicted", "open")),
-                p.weakest.estimate is not None,
-            ],
-        )
-        weakest = part.weakest
-        figure = f"{part.name}: {weakest.what}, {weakest.cell().text}" if weakest.estimate else ""
+        part, weakest = finding.weakest()
+        what = f"{part.name}: {weakest.what}" if weakest.estimate else ""
         verdict = Cell(finding.verdict(), strong=True)
-        rows.append([count(k), finding.text, verdict, finding.tally(), figure])
-    header = ["", "Finding", "Verdict", "Comparisons", "Least favourable, with its 95% interval"]
+        rows.append([count(k), finding.text, verdict, finding.tally(), what, weakest.cell()])
+    header = ["", "Finding", "Verdict", "Comparisons", *_WEAKEST]
     caption = f"Judged on the paper's own methods, at {paper.reading}."
     return Table("verdicts", "The paper's eight findings", header, rows, caption)
 
@@ -66,13 +59,13 @@ def parts_table(
             part.rule,
             Cell(finding.verdict(part), strong=True),
             finding.tally(part),
-            part.weakest.what if part.weakest.estimate else "",
-            part.weakest.cell(),
+            weakest.what if weakest.estimate else "",
+            weakest.cell(),
         ]
         for k, finding in enumerate(found, 1)
-        for part in finding.parts
+        for part, weakest in map(finding.weakest, finding.parts)
     ]
-    header = ["Rule", "Verdict", "Comparisons", "Least favourable", "Its value and 95% interval"]
+    header = ["Rule", "Verdict", "Comparisons", *_WEAKEST]
     return Table(name, title, ["Finding", *header] if numbered else header, rows)
 
 
