@@ -18,7 +18,7 @@ from simstudy.methods.base import Method
 from simstudy.methods.context import Context
 from simstudy.settings import CountOrZero, Range, convert, estimand_from
 
-INDIVIDUAL_METHOD = "aft_bart_np_ps"
+INDIVIDUAL_METHOD = "stack"
 AVERAGE_METHOD = "aiptw_aipcw"
 #: The share of each arm that is still followed at the default horizon.
 FOLLOWED = 0.1

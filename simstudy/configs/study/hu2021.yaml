@@ -54,3 +54,20 @@ blocks:
       hazards: [ph, nph]
       censoring: [0.2, 0.6]
       hidden: [[x3], [x3, x5], [x3, x5, x6]]
+
+  - description: methods that are not from the paper
+    replications: 250
+    scenario: *main
+    methods: &ours [aft_bcf, stack]
+  - description: methods that are not from the paper
+    replications: 1000
+    scenario: {<<: *main, n: 500}
+    methods: *ours
+  - description: methods that are not from the paper
+    replications: 250
+    scenario: {<<: *overlap, hazards: [ph, nph]}
+    methods: *ours
+  - description: methods that are not from the paper
+    replications: 1000
+    scenario: {<<: *overlap, hazards: [ph, nph], n: 500}
+    methods: *ours

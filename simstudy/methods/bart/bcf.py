@@ -1,5 +1,6 @@
 """A Bayesian causal forest (Hahn, Murray & Carvalho, 2020) for censored log times."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -90,7 +91,9 @@ class CausalBart(MixtureChain, CurveMethod):
             Sample(pooled, cohort.time, cohort.event, (*cohort.names, "treatment")), rng
         )
         x, basis = np.column_stack([cohort.x, scores]), cohort.treatment - scores
-        spread, shallow = y.std() / step, FOUR_MOVES._replace(base=0.25)
+        # If τ could single out a very early event, the other arm would mirror it as a very long
+        # life. So its leaves are large, and its scale is bounded.
+        spread, shallow = y.std() / step, FOUR_MOVES._replace(base=0.25, least=math.isqrt(len(y)))
         prognosis = ScaledTrees(
             Bins.of(x), x, self.trees, FOUR_MOVES, spread / np.sqrt(self.trees), self.cut_penalty
         )
@@ -98,6 +101,7 @@ class CausalBart(MixtureChain, CurveMethod):
         modifier = ScaledTrees(
             Bins.of(cohort.x), x, self.modifier_trees, shallow, leaf_sd, self.cut_penalty, basis
         )
+        modifier.ceiling = 2.5
         # Trees without a variable to split on are constants, here with wide priors.
         level, common = (
             Trees(Bins.of(x[:, :0]), x, 1, shallow, RESOLUTION, basis=on) for on in (None, basis)

@@ -80,14 +80,20 @@ class Trees:
 
 
 class ScaledTrees(Trees):
-    """Trees that learn `leaf_sd`, under a half-Cauchy prior whose median is its first value."""
+    """Trees that learn `leaf_sd`, under a half-Cauchy prior whose scale is its first value.
 
-    _median: float | None = None
+    The prior is cut off at `ceiling` times that scale.
+    """
+
+    ceiling = math.inf
+    _scale: float | None = None
 
     def update(self, source: Source, residual: Ints, sigma: float) -> None:
         super().update(source, residual, sigma)
-        self._median = self._median or self.leaf_sd
-        self.leaf_sd = _draw_leaf_sd(source, self.state, self.leaf_sd, self._median)
+        self._scale = self._scale or self.leaf_sd
+        proposed = _draw_leaf_sd(source, self.state, self.leaf_sd, self._scale)
+        if proposed <= self.ceiling * self._scale:
+            self.leaf_sd = proposed
 
 
 @kernel()

@@ -138,9 +138,8 @@ def _sweep(
             det, g00, g01, g11 = _change(
                 old, covariances[option], left[a, a], left[a, b], left[b, b]
             )
-            fits[option] = (g00 * score[a] ** 2 + g11 * score[b] ** 2) / 2 + g01 * score[a] * score[
-                b
-            ]
+            cross = g01 * score[a] * score[b]
+            fits[option] = (g00 * score[a] ** 2 + g11 * score[b] ** 2) / 2 + cross
             sizes[option] = (odds[j, option - 1] if option else 1.0) / math.sqrt(det)
         best, total = fits.max(), 0.0
         for option in range(options):

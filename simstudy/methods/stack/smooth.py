@@ -1,7 +1,9 @@
 """Fit h(log T) = location(x) + scale(x) W to both arms, averaging over which terms it holds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.random import Generator
@@ -10,6 +12,7 @@ from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.curves import EXTREME, LOGISTIC, NORMAL
 from simstudy.curves.laws import Law
 from simstudy.curves.warped import WarpedPosterior
+from simstudy.errors import FitError
 from simstudy.methods.base import Model
 from simstudy.methods.newton import maximise, penalised
 from simstudy.methods.stack import selection
@@ -129,18 +132,13 @@ def _prior(terms: list[Term], search: Search) -> Prior:
     present, absent = [], []
     for group in distinct:
         unseen = max(search.sizes[group] - groups.count(group), 0)
-        plain = group.kind == "line"
-        present.append(1.0 if group == Group(Part.LOCATION, "line") else 0.5)
-        absent.append(
-            unseen
-            + (
-                1.0
-                if group.part == Part.LOCATION and plain
-                else 2.0
-                if plain
-                else max(search.sizes[group], 1)
-            )
-        )
+        # Slopes are as likely present as not; of any other kind, about half a term is expected.
+        if group == Group(Part.LOCATION, "line"):
+            on, off = 1.0, 1.0
+        else:
+            on, off = 0.5, 2.0 if group.kind == "line" else max(search.sizes[group], 1)
+        present.append(on)
+        absent.append(off + unseen)
     family = [group.part if group.kind == "line" or group.part else 3 for group in groups]
     return Prior(
         np.array([distinct.index(g) for g in groups]),
@@ -157,14 +155,7 @@ def _settle(
     for done in range(1, _MOST_ROUNDS + 1):
         size = np.abs(fit.theta).max(axis=0)
         present = [fit.terms[j] for j in np.argsort(-size, kind="stable") if presence[j] > 0.6]
-        kept = {
-            *base,
-            *(
-                t
-                for t, chance, s in zip(fit.terms, presence, fit.state, strict=True)
-                if chance > 0.1 or s
-            ),
-        }
+        kept = {*base, *compress(fit.terms, (presence > 0.1) | (fit.state != ABSENT))}
         residuals = [
             f.residuals(theta) for f, theta in zip(fit.likelihoods, fit.theta, strict=True)
         ]
@@ -215,10 +206,12 @@ def fit_smooth(
         fits[name] = _Fit(arms, law, fit.terms, fit.theta.copy(), fit.state.copy(), fit.blurs)
         # Logistic scales are about 0.6 of the others', and a wide start tames exp(u).
         fits[name].theta[:, fit.terms.index(Term(Part.SCALE))] += 0.0 if law is LOGISTIC else 0.8
-        heights[name] = fits[name].to_mode(variances)
+        with suppress(FitError):  # a law that cannot be fitted is as far behind as can be
+            heights[name] = fits[name].to_mode(variances)
     models = {}
-    for name, law in LAWS.items():
-        if heights[name] > max(heights.values()) - _HOPELESS:
+    for name, height in heights.items():
+        if height > max(heights.values()) - _HOPELESS:
+            law = LAWS[name]
             own = _settle(rng, fits[name], search, base, pilot.presence, 2)[0]
             final = own.sample(rng, _prior(own.terms, search), -(-draws // 2))[0].coefficients
             control, treated = (
