@@ -84,7 +84,11 @@ MIDDLE, TAILS = 1.0 * (np.arange(1, 51) == 25), 1.0 * np.isin(np.arange(1, 51), 
             (4, "the NP variants suffer least"),
             [],
         ),
-        (scaled(1.5, lambda s, m: m == "rsf" and s["overlap"] == 5), (4, "DeepSurv suffers most"), []),
+        (
+            scaled(1.5, lambda s, m: m == "rsf" and s["overlap"] == 5),
+            (4, "DeepSurv suffers most"),
+            [],
+        ),
         ({"relative_bias": -0.3}, (4, "small relative bias"), []),
         (moved(-0.1, lambda s, m: s["overlap"] == 2.5), (5, "near 95% at ψ = 1 and 2.5"), []),
         (
@@ -98,7 +102,11 @@ MIDDLE, TAILS = 1.0 * (np.arange(1, 51) == 25), 1.0 * np.isin(np.arange(1, 51), 
         (scaled(0.7, lambda s, m: s["dependent_censoring"]), (7, "PEHE changes little"), []),
         (moved(-0.1, lambda s, m: s["dependent_censoring"]), (7, "coverage changes little"), []),
         (scaled(0.5, lambda s, m: s["hidden"] != "none"), (8, "hurts every method"), []),
-        (scaled(2, lambda s, m: m == "rsf" and s["hidden"] != "none"), (8, "keeps their order"), []),
+        (
+            scaled(2, lambda s, m: m == "rsf" and s["hidden"] != "none"),
+            (8, "keeps their order"),
+            [],
+        ),
     ],
 )
 def test_each_part_fails_when_its_own_claim_is_made_false(tmp_path, change, broken, also):
@@ -141,7 +149,9 @@ def test_every_published_cell_meets_our_own(faithful):
         found = tables.comparisons(faithful, table)
         assert len(found) == cells
         # The made-up noise is 0.5% in one replication.
-        assert [c.ours.value for c in found] == pytest.approx([c.published for c in found], rel=0.02)
+        assert [c.ours.value for c in found] == pytest.approx(
+            [c.published for c in found], rel=0.02
+        )
 
 
 def test_added_methods_are_marked_and_do_not_take_the_papers_place(faithful):
@@ -149,7 +159,10 @@ def test_added_methods_are_marked_and_do_not_take_the_papers_place(faithful):
     assert {row[1] for row in table.rows if any(cell.strong for cell in row[2:])} <= set(METHODS)
     assert "stack †" in {row[1] for row in table.rows} and "† Not from the paper" in table.caption
     first = csv_rows(table)[0]
-    assert (first["Method"], float(first["ph, ii mean"])) == ("aft_lognormal", pytest.approx(4.17, 0.01))
+    assert (first["Method"], float(first["ph, ii mean"])) == (
+        "aft_lognormal",
+        pytest.approx(4.17, 0.01),
+    )
     text, tally, _ = sections.headline(faithful)
     assert "stack † has the smallest" in text and text.endswith("† Not from the paper.")
     assert "Among the paper's methods, aft_bart_np has the smallest" in text

@@ -20,6 +20,7 @@ from simstudy.report.table import Cell, Table, count, number, percent
 #: The most rows that a figure lists.
 MOST_LINES = 30
 _PANELS = 4
+_LINE = ("coefficient", "lower", "upper", "excludes_zero")
 
 
 def interval_cell(
@@ -92,7 +93,7 @@ def _modifiers(part: Individual, found: Heterogeneity, data: Data, title: str) -
         own = own if covariate.keys else ["one unit more"]
         terms += [(covariate.name, text) for text in own + ["missing"] * bool(covariate.missing)]
     rows = [
-        [*term, interval_cell(row["coefficient"], row["lower"], row["upper"], row["excludes_zero"])]
+        [*term, interval_cell(*(row[key] for key in _LINE))]
         for term, (_, row) in zip(terms, table.iterrows(), strict=True)
     ]
     tested = int(table.lower.notna().sum())
@@ -103,6 +104,14 @@ def _modifiers(part: Individual, found: Heterogeneity, data: Data, title: str) -
             f"chance alone would give about {0.05 * tested:.1f}."
         )
     header = ["Covariate", "Comparison", "Change in the effect (95% interval)"]
+    if "robust_coefficient" in table:
+        header.append("The same, doubly robust")
+        for cells, (_, row) in zip(rows, table.iterrows(), strict=True):
+            cells.append(interval_cell(*(row[f"robust_{key}"] for key in _LINE)))
+        caption += (
+            " A method that shrinks effects together also shrinks their modifiers. The last column "
+            "regresses the doubly robust scores instead, which are noisy but not shrunk."
+        )
 
     scaled = table[["coefficient", "lower", "upper"]].mul(table.sd, axis=0)
     order = list(scaled.coefficient.abs().dropna().nlargest(MOST_LINES).index)
@@ -159,6 +168,8 @@ def _subgroups(part: Individual, found: Heterogeneity, title: str) -> Section:
         "the split that made the node with the clearest of all possible splits in each draw. A "
         f"split is supported if p ≤ {LEVEL:g} for it and for those above it."
     )
+    if part.subsample:
+        caption += " p is the larger of that and the same test of the doubly robust scores."
     changes = [
         [percent(threshold), ", ".join(names) or "none", count(leaves), percent(explained)]
         for threshold, names, leaves, explained in found.tree.thresholds.itertuples(index=False)

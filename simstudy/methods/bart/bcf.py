@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -70,6 +70,8 @@ class CausalBart(MixtureChain, CurveMethod):
     modifier_trees: Annotated[int, Range(1, 10_000)] = 50
     propensity: Classifier = field(default_factory=SuperLearner)
 
+    revision: ClassVar[int] = 2
+
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
         require_events(cohort)
         propensity = shared_propensity(self.propensity, cohort, context)
@@ -92,7 +94,7 @@ class CausalBart(MixtureChain, CurveMethod):
         )
         x, basis = np.column_stack([cohort.x, scores]), cohort.treatment - scores
         # If τ could single out a very early event, the other arm would mirror it as a very long
-        # life. So its leaves are large, and its scale is bounded.
+        # life. So its leaves are large.
         spread, shallow = y.std() / step, FOUR_MOVES._replace(base=0.25, least=math.isqrt(len(y)))
         prognosis = ScaledTrees(
             Bins.of(x), x, self.trees, FOUR_MOVES, spread / np.sqrt(self.trees), self.cut_penalty
@@ -101,7 +103,6 @@ class CausalBart(MixtureChain, CurveMethod):
         modifier = ScaledTrees(
             Bins.of(cohort.x), x, self.modifier_trees, shallow, leaf_sd, self.cut_penalty, basis
         )
-        modifier.ceiling = 2.5
         # Trees without a variable to split on are constants, here with wide priors.
         level, common = (
             Trees(Bins.of(x[:, :0]), x, 1, shallow, RESOLUTION, basis=on) for on in (None, basis)

@@ -82,17 +82,16 @@ class Trees:
 class ScaledTrees(Trees):
     """Trees that learn `leaf_sd`, under a half-Cauchy prior whose scale is its first value.
 
-    The prior is cut off at `ceiling` times that scale.
+    The prior is cut off at 2.5 times that scale, so that the trees cannot run after an outlier.
     """
 
-    ceiling = math.inf
     _scale: float | None = None
 
     def update(self, source: Source, residual: Ints, sigma: float) -> None:
         super().update(source, residual, sigma)
         self._scale = self._scale or self.leaf_sd
         proposed = _draw_leaf_sd(source, self.state, self.leaf_sd, self._scale)
-        if proposed <= self.ceiling * self._scale:
+        if proposed <= 2.5 * self._scale:
             self.leaf_sd = proposed
 
 
