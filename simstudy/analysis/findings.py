@@ -147,7 +147,7 @@ def cautions(analysis: "Analysis") -> list[str]:
             lines.append(
                 f"The chains have not converged: R-hat is {check.rhat_mean:.2f} for the mean "
                 f"effect, and above {MIXED:g} for {check.unmixed:.0%} of subjects. Raise the "
-                "method's burn_in and draws."
+                "method's burn_in and draws, or for stack its restarts, as in --set restarts=12."
             )
     return lines
 

@@ -88,7 +88,7 @@ def _workbook(path: Path, wanted: set[str], sheet: str | None, layout: Layout) -
                 raise unknown("sheet", sheet, book.sheet_names)
         scores = {}
         for name in names:
-            cells = book.get_sheet_by_name(name)
+            cells = book.get_sheet_by_name(name, load_merged_cells=False)
             check_size(cells.height, cells.width)
             top = cells.to_python(skip_empty_area=False, nrows=grids.TOP) if cells.height else []
             scores[name] = max((grids.matches(row, wanted) for row in top), default=-1)
@@ -98,7 +98,8 @@ def _workbook(path: Path, wanted: set[str], sheet: str | None, layout: Layout) -
                 f"the sheets {some(map(repr, best))} all have these columns; "
                 f"choose one, as in {layout.option('sheet', best[0])}"
             )
-        rows = book.get_sheet_by_name(best[0]).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(best[0], load_merged_cells=False)
+        rows = cells.to_python(skip_empty_area=False)
     return grids.frame_of(enumerate(rows, 1), wanted, "sheet row")
 
 

@@ -24,18 +24,14 @@ _WINDOW = 0.05
 
 @dataclass(frozen=True)
 class StackedModel(Model):
-    """One arm's members, by name. `source` gives each draw's member, by position."""
+    """One arm's members. `source` gives each draw's member, by position."""
 
-    members: dict[str, Member]
+    members: tuple[Member, ...]
     source: Ints
     clock: Clock
 
-    @property
-    def weights(self) -> dict[str, float]:
-        return dict(zip(self.members, np.bincount(self.source) / len(self.source), strict=True))
-
     def predict(self, x: Floats) -> Posterior:
-        members = tuple(member.predict(x) for member in self.members.values())
+        members = tuple(member.predict(x) for member in self.members)
         return self.clock.read(PooledPosterior(members, self.source))
 
 
@@ -83,8 +79,11 @@ class Stack(CurveMethod):
     """
 
     draws: Annotated[int, Range(20, 100_000)] = 400
+    #: Searches for terms end in different places, so the smooth models are fitted this often.
+    restarts: Annotated[int, Range(1, 100)] = 4
     forest: CausalBart = field(default_factory=CausalBart)
 
+    revision: ClassVar[int] = 2
     preload: ClassVar[tuple[str, ...]] = ("scipy.linalg",)
 
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
@@ -99,30 +98,25 @@ class Stack(CurveMethod):
             cohort = replace(cohort, time=time)
         scored = replace(cohort, x=np.column_stack([cohort.x, propensity.scores]))
 
-        members: dict[str, Sequence[Member]] = {**fit_smooth(scored, self.draws, context.rng())}
         thinned = _spaced(self.draws, self.forest.draws)
-        members["forest"] = [
-            m.take(thinned) for m in self.forest.models(cohort, propensity, context, times)
-        ]
-        weights = stacking_weights(
-            np.array([left_out_chances(pair, scored) for pair in members.values()])
-        )
+        forest = [m.take(thinned) for m in self.forest.models(cohort, propensity, context, times)]
+        members: list[Sequence[Member]] = [forest]
+        weights, forests_chances = [0.0], left_out_chances(forest, scored)
+        for restart in range(self.restarts):
+            smooth = fit_smooth(scored, self.draws, context.rng(restart)).values()
+            chances = [forests_chances, *(left_out_chances(pair, scored) for pair in smooth)]
+            shares = stacking_weights(np.array(chances)) / self.restarts
+            weights[0] += shares[0]
+            weights += list(shares[1:])
+            members += smooth
 
         counts = np.diff(np.rint(np.cumsum(weights) * self.draws), prepend=0).astype(int)
-        chosen = {
-            name: _spaced(count, self.draws)
-            for name, count in zip(members, counts, strict=True)
-            if count
-        }
+        chosen = {k: _spaced(count, self.draws) for k, count in enumerate(counts) if count}
         # Interleaved, so that any stretch of the draws is a fair sample of the pool.
         source = np.repeat(np.arange(len(chosen)), counts[counts > 0])
         source = source[np.argsort(np.concatenate(list(chosen.values())), kind="stable")]
         control, treated = (
-            StackedModel(
-                {name: members[name][arm].take(draws) for name, draws in chosen.items()},
-                source,
-                clock,
-            )
+            StackedModel(tuple(members[k][arm].take(d) for k, d in chosen.items()), source, clock)
             for arm in range(2)
         )
         return scored_arms(propensity, control, treated)
