@@ -90,7 +90,7 @@ def sample(
         term, column = np.nonzero(_USED[state])
         root = np.zeros((len(term), terms, 2))
         root[np.arange(len(term)), term] = ROOTS[state[term], :, column]
-        root = root.reshape(len(term), -1)
+        root = root.reshape(len(term), 2 * terms)
         cross = root @ paired.reshape(2 * terms, -1)
         factor = np.linalg.cholesky(cross @ root.T + np.eye(len(term)))
         inverse = solve_triangular(factor, np.eye(len(term)), lower=True, check_finite=False)
