@@ -89,7 +89,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     sub.add_argument("--scenario", metavar="ID", help="its scenario_id in the tables")
     sub.add_argument("--replication", metavar="N", type=int, required=True)
     sub.add_argument("--method", metavar="LABEL")
-    return parser, commands.choices
+    return parser, dict(commands.choices)
 
 
 def _words(arguments: argparse.Namespace) -> list[str]:

@@ -69,7 +69,8 @@ def convert(annotation: Any, value: Any, where: str, builder: Builder | None = N
     if annotation is str:
         return _expect(isinstance(value, str), "text", value, where)
     if annotation in (int, float):
-        number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e308
+        real = isinstance(value, Real) and not isinstance(value, bool)
+        number = real and abs(value) < 1e308
         if annotation is float:
             return float(_expect(number, "a number", value, where))
         whole = number and (isinstance(value, Integral) or float(value).is_integer())

@@ -152,7 +152,7 @@ def _covariates(
         )
     barred = {*taken, *identifiers, *places("exclude")}
     wanted = range(frame.shape[1]) if layout.covariates is None else dict.fromkeys(named)
-    covariates, encoded, left_out = [], [], []
+    covariates, encoded, left_out = list[Covariate](), list[Floats](), []
     for j in (j for j in wanted if j not in barred):
         column = table.column(j)
         if len(kept) < len(frame):

@@ -28,8 +28,11 @@ def delimited(text: str, wanted: set[str]) -> pd.DataFrame:
     """The separator is the one that parts the wanted names."""
     lines = list(islice(io.StringIO(text[: 1 << 20], newline=""), TOP))
 
+    def cells(separator: str) -> list[list[str]]:
+        return [next(_reader([line[:100_000]], separator), []) for line in lines]
+
     def score(separator: str) -> tuple[int, bool, int]:
-        rows = [next(_reader([line[:100_000]], separator), []) for line in lines]
+        rows = cells(separator)
         found = max((matches(row, wanted) for row in rows), default=0)
         # A title, or a misspelt header, may well have the names between spaces.
         if separator == " " and found < len(wanted):
@@ -38,7 +41,7 @@ def delimited(text: str, wanted: set[str]) -> pd.DataFrame:
 
     separator = max(_SEPARATORS, key=score)
     # A quote that a title leaves open must not swallow the header.
-    rows = [next(_reader([line[:100_000]], separator), []) for line in lines]
+    rows = cells(separator)
     skip = next((at for at, row in enumerate(rows) if matches(row, wanted) == len(wanted)), 0)
     skip = skip if skip and not lines[skip].count('"') % 2 else 0
     frame = frame_of(_records(text, separator, skip), wanted, "line")

@@ -45,7 +45,7 @@ class Groups:
         count = min(GROUPS, max(n // 5, 1))
         group = np.argsort(np.argsort(effect, kind="stable")) * count // n
         means = sparse.csc_array((1 / np.bincount(group)[group], (group, np.arange(n))))
-        shown = np.empty((count, 0))
+        shown: Floats = np.empty((count, 0))
         if draws:
             step = max(draws.values.shape[1] // SHOWN_DRAWS, 1)
             shown = Draws(draws.values[:, ::step][:, :SHOWN_DRAWS]).combine(means)

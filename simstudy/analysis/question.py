@@ -61,12 +61,12 @@ class Choice:
 
     @classmethod
     def built_in(cls, name: str) -> "Choice":
-        return cls(name, registry.build(Catalog(), name, Method))  # type: ignore[type-abstract]
+        return cls(name, registry.build(Catalog(), name, Method))
 
     @classmethod
     def of(cls, spec: Any, config_dir: str | os.PathLike[str] | None = None) -> "Choice":
         """From a name, or from a mapping of `method: name` and settings."""
-        method = registry.build(Catalog.at(config_dir), spec, Method)  # type: ignore[type-abstract]
+        method = registry.build(Catalog.at(config_dir), spec, Method)
         settings = dict(spec) if isinstance(spec, Mapping) else {"method": spec}
         name = settings.pop("method")
         return cls(name if isinstance(name, str) else type(method).__name__, method, settings)

@@ -16,7 +16,7 @@ from simstudy.analysis.report_effects import MOST_LINES, individual_sections, in
 from simstudy.cohort import ARMS
 from simstudy.report.page import Block, Bullets, Notice, Page, Section, write_page
 from simstudy.report.style import Figure, short
-from simstudy.report.table import Cell, Table, count, number, percent
+from simstudy.report.table import Cell, Lines, Table, count, number, percent
 
 if TYPE_CHECKING:
     from simstudy.analysis.case_study import Analysis
@@ -103,7 +103,7 @@ def _baseline(analysis: "Analysis") -> Section:
 
 def _overlap(analysis: "Analysis") -> Section:
     cohort, balance = analysis.data.cohort, analysis.balance
-    rows = []
+    rows: Lines = []
     for arm, name in enumerate(ARMS):
         member = cohort.treatment == arm
         score, weight = balance.propensity[member], balance.weights[member]
@@ -148,7 +148,7 @@ def _curves(analysis: "Analysis") -> Section:
     cohort, balance = analysis.data.cohort, analysis.balance
     horizon = analysis.average.estimand.at
     times = horizon * np.array([0, 0.25, 0.5, 0.75, 1])
-    rows: list[list[str | Cell]] = []
+    rows: Lines = []
     for arm, name in enumerate(ARMS):
         own = cohort.time[cohort.treatment == arm]
         at_risk = [count(int(np.sum(own >= time))) for time in times]
@@ -161,7 +161,8 @@ def _curves(analysis: "Analysis") -> Section:
                 else "not reached"
             )
             rows.append(["", kind, *map(number, curves.survival(times)[0]), shown])
-    header = ["Arm", "Curve", *((analysis.data.time, f"{time:.5g}") for time in times), "Median"]
+    header: list[str | tuple[str, ...]] = ["Arm", "Curve"]
+    header += [*((analysis.data.time, f"{time:.5g}") for time in times), "Median"]
     plot = Figure(
         "survival", "Survival by arm",
         partial(figures.survival, cohort, balance, horizon, analysis.data.time),

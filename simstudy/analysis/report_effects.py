@@ -15,7 +15,7 @@ from simstudy.analysis.layout import counted
 from simstudy.analysis.tree import LEVEL, THRESHOLD
 from simstudy.report.page import Block, Bullets, Notice, Section
 from simstudy.report.style import Figure, short
-from simstudy.report.table import Cell, Table, count, number, percent
+from simstudy.report.table import Cell, Lines, Table, count, number, percent
 
 #: The most rows that a figure lists.
 MOST_LINES = 30
@@ -92,7 +92,7 @@ def _modifiers(part: Individual, found: Heterogeneity, data: Data, title: str) -
         own = [f"{label} against {covariate.labels[0]}" for label in covariate.labels[1:]]
         own = own if covariate.keys else ["one unit more"]
         terms += [(covariate.name, text) for text in own + ["missing"] * bool(covariate.missing)]
-    rows = [
+    rows: Lines = [
         [*term, interval_cell(*(row[key] for key in _LINE))]
         for term, (_, row) in zip(terms, table.iterrows(), strict=True)
     ]
@@ -170,7 +170,7 @@ def _subgroups(part: Individual, found: Heterogeneity, title: str) -> Section:
     )
     if part.subsample:
         caption += " p is the larger of that and the same test of the doubly robust scores."
-    changes = [
+    changes: Lines = [
         [percent(threshold), ", ".join(names) or "none", count(leaves), percent(explained)]
         for threshold, names, leaves, explained in found.tree.thresholds.itertuples(index=False)
     ]

@@ -1,7 +1,8 @@
 """Columns that must not become covariates: identifiers, dates, and copies of the outcome."""
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def is_factor(column: Column, layout: Layout) -> bool:
 
 
 def is_date(column: Column) -> bool:
-    return column.dated or (column.words.any() and _mostly(_DATE, column))
+    return column.dated or (bool(column.words.any()) and _mostly(_DATE, column))
 
 
 def _mostly(pattern: re.Pattern[str], column: Column) -> bool:
@@ -130,13 +131,14 @@ def check_copies(cohort: Cohort, encoding: "Encoding") -> None:
         if 2 < len(covariate.names) + 1 <= len(cohort) / 10 and covariate.keys
     }
     few = np.arange(0, len(cohort), max(1, len(cohort) // 100))
-    for what, name, copies, target in (
+    checks: list[tuple[str, Hashable, Callable[..., Ints], Any]] = [
         ("time", layout.time, _follow, cohort.time),
         ("event", layout.event, _split, cohort.event),
         ("treatment", layout.treatment, _split, cohort.treatment),
-    ):
+    ]
+    for what, name, copies, target in checks:
         suspects = copies(cohort.x[few], target[few], 0)
-        found = suspects[copies(cohort.x[:, suspects], target, 10)] if len(suspects) else []
+        found = suspects[copies(cohort.x[:, suspects], target, 10)] if len(suspects) else suspects
         guilty = [owners[j] for j in found]
         if copies is _split:
             guilty += [owner for owner, codes in factors.items() if _sorts(codes, target)]

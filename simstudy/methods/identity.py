@@ -36,7 +36,7 @@ def fingerprint(name: str, method: Component, catalog: Catalog) -> str:
     for part in parts(method):
         if isinstance(part, Component):
             revisions.append(part.revision)
-            code = type(part).__mro__
+            code: tuple[Any, ...] = type(part).__mro__
         else:
             code = (part,) if inspect.isclass(part) or inspect.isfunction(part) else ()
         for item in code:

@@ -75,7 +75,7 @@ def build(catalog: Catalog, spec: Any, kind: type[C], where: str = "") -> C:
     if not issubclass(cls, kind):
         raise InputError(f"{where}: {name!r} is not a {kind.__name__}, so it cannot be used here")
     if inspect.isabstract(cls):
-        missing = ", ".join(sorted(cls.__abstractmethods__))
+        missing = ", ".join(sorted(vars(cls)["__abstractmethods__"]))
         raise InputError(f"{where}: the class {cls.__name__} must define {missing}")
     for module, extra in cls.extras.items():
         require(module, extra, where)

@@ -8,7 +8,7 @@ import numpy as np
 
 from simstudy.report.page import Block, Bullets, Code, Section
 from simstudy.report.run import SHARES, Run, listed, phrase, plural
-from simstudy.report.table import Cell, Table, count, number, percent
+from simstudy.report.table import Lines, Table, count, number, percent
 from simstudy.scenarios.model import case_name
 from simstudy.study.manifest import estimand_of
 
@@ -58,7 +58,7 @@ def _leaves(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
 
 
 def scenarios_table(run: Run) -> Table:
-    rows = []
+    rows: Lines = []
     for scenario in run.scenarios:
         own = run.only([scenario])
         # The method with the most fits has seen the most cohorts.
@@ -121,14 +121,14 @@ def _causes(run: Run, name: str, title: str, column: str, kept: Any) -> Table:
     fits = run.fits.frame.loc[kept, ["scenario_id", "method", "status", "replication", column]]
     fits = fits.astype({column: str})
     cause = fits[column].str.replace(r"\d[\d.,e+-]*", "", regex=True)
-    rows: list[list[str | Cell]] = []
+    rows: Lines = []
     for (method, status, _), same in fits.groupby(["method", "status", cause], observed=True):
         first = same.iloc[0]
         sizes = [count(len(same)), count(same.scenario_id.nunique())]
         example = [first[column], first.scenario_id, count(first.replication)]
         rows.append([run.label(str(method)), str(status), *sizes, *example])
     examples = [("First case", text) for text in ("Message", "scenario_id", "Replication")]
-    header = ["Method", "Status", "Fits", "Scenarios", *examples]
+    header: list[str | tuple[str, ...]] = ["Method", "Status", "Fits", "Scenarios", *examples]
     caption = "To repeat a fit with its traceback, use simstudy replay."
     return Table(name, title, header, rows, caption, column == "warning" or len(rows) > 12, 100)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from simstudy.report.run import NAMES, Run, phrase
-from simstudy.report.table import Cell, Table, count, number, significant, with_error
+from simstudy.report.table import Cell, Lines, Table, count, number, significant, with_error
 
 _ERRORS = "Monte Carlo standard errors are in brackets."
 
@@ -58,7 +58,8 @@ def crossed(
         columns = zip(run.scenarios, zip(*cells, strict=True), strict=True)
         rows = [[*run.key_cells(scenario), *column] for scenario, column in columns]
     else:
-        header = ["Method"] + [
+        header = ["Method"]
+        header += [
             tuple(phrase({k: v}) for k, v in run.distinctions[s].items()) or title
             for s in run.scenarios
         ]
@@ -95,7 +96,7 @@ def metric_table(
 def metrics_table(
     run: Run, metrics: Sequence[str], digits: int | None = None, errors: bool = True
 ) -> Table:
-    rows = []
+    rows: Lines = []
     for scenario, method in run.pairs:
         made, failed = run.counts([(scenario, method)])
         cells = [metric_cell(run, scenario, method, metric, digits, errors) for metric in metrics]

@@ -15,7 +15,7 @@ from simstudy.report.contrasts import FEWEST
 from simstudy.report.grids import failure_note, metric_cell
 from simstudy.report.run import Run
 from simstudy.report.style import Figure
-from simstudy.report.table import Cell, Table, number, rounded
+from simstudy.report.table import Cell, Lines, Table, number, rounded
 from simstudy.streams import stream
 
 _MODELS = ("treatment", "censoring", "outcome")
@@ -141,7 +141,7 @@ def variance_ratios(run: Run) -> list[Table | Figure]:
         for scenario, method in run.pairs
         if not method.endswith(_BASELINE)
     }
-    rows = []
+    rows: Lines = []
     for scenario, method in run.pairs:
         against = Cell("1", {"": 1.0})
         if found := ratios.get((scenario, method)):

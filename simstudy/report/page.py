@@ -120,7 +120,7 @@ def write_page(page: Page, folder: Path, source: str | None = None) -> Path:
 
 
 def _files(page: Page) -> dict[str, bytes]:
-    items, files = exhibits(page.sections), {}
+    items, files = exhibits(page.sections), dict[str, bytes]()
     for name, item in items.items():
         if isinstance(item, Table):
             forms = {"md": item.markdown(), "tex": item.latex(), "csv": item.csv()}

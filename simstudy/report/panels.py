@@ -102,7 +102,7 @@ def _draw_boxes(axes: Any, boxes: Floats, colours: Sequence[str], ends: Sequence
     from matplotlib.collections import LineCollection, PolyCollection
 
     rows = np.flatnonzero(~np.isnan(boxes[:, 0]))
-    kept, colours = boxes[rows], [colours[k] for k in rows]
+    kept, colours = boxes[rows], [colours[int(k)] for k in rows]
     reach = ends[1] - ends[0]
     drawn = list(zip(rows, kept.clip(ends[0] - reach, ends[1] + reach), strict=True))
     whiskers = [[(q[0], y), (q[4], y)] for y, q in drawn]

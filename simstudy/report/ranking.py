@@ -14,7 +14,16 @@ from simstudy.report.contrasts import FEWEST, Estimate, ratio
 from simstudy.report.page import Block, Notice
 from simstudy.report.run import NAMES, Run, complete_blocks, listed, phrase, plural
 from simstudy.report.style import Figure
-from simstudy.report.table import Cell, Table, count, number, rounded, significant, with_error
+from simstudy.report.table import (
+    Cell,
+    Lines,
+    Table,
+    count,
+    number,
+    rounded,
+    significant,
+    with_error,
+)
 
 _MOST_RANKINGS = 4
 
@@ -205,7 +214,8 @@ def rankings(run: Run, noun: str = "scenario", where: str = "") -> list[Ranking]
 
 def by_scenario(run: Run) -> list[Table]:
     """Each scenario's best method, and every paired difference from it."""
-    winners, gaps = [], []
+    winners: Lines = []
+    gaps: Lines = []
     for scenario in run.scenarios:
         if methods := [m for m in run.methods if run.has(scenario, m)]:
             best, *rest = ranked = places(run, [scenario], methods)

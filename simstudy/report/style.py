@@ -113,7 +113,7 @@ def _spare_looks() -> Iterator[Look]:
 def looks(labels: Iterable[str]) -> dict[str, Look]:
     """A different look for each label. A built-in method has the same one in every report."""
     labels = list(labels)
-    found = {}
+    found: dict[str, Look] = {}
     for names, look in _LOOKS.items():
         found |= {name: look for name in names[::-1] if name in labels}
         if all(name in found for name in names):

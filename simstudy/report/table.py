@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import TypeAlias
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,9 @@ class Cell:
     text: str
     numbers: Mapping[str, float] = field(default_factory=dict)
     strong: bool = False
+
+
+Lines: TypeAlias = list[list[str | Cell]]
 
 
 def rounded(value: float, digits: int = 3) -> str:

@@ -129,7 +129,7 @@ def _survival(model: Model, x: Floats, training: Ints, times: Floats) -> Floats:
 
 def _knots(times: Floats, end: float) -> Floats:
     shares = np.arange(1, _QUANTILES + 1) / _QUANTILES
-    dense = np.quantile(times, shares, method="inverted_cdf") if len(times) else []
+    dense = np.quantile(times, shares, method="inverted_cdf") if len(times) else times
     return np.union1d(dense, np.linspace(0.0, end, _STEPS + 1)[1:])
 
 

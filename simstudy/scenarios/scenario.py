@@ -127,7 +127,9 @@ class Template:
         for key in changes:
             if key not in self.defaults:
                 raise unknown("setting", key, self.defaults, f"scenario {self.name}")
-        return {key: self._checked(key, value) for key, value in (self.defaults | changes).items()}
+        return {
+            key: self._checked(key, value) for key, value in {**self.defaults, **changes}.items()
+        }
 
     def _checked(self, key: str, value: Any) -> Any:
         where, default = f"scenario.{key}", self.defaults[key]

@@ -51,7 +51,7 @@ class Journal:
 
     def add(self, fits: Sequence[Finished]) -> None:
         """Store fits. One that was tried before, and failed, is replaced."""
-        rows, names = [], set()
+        rows, names = [], set[str]()
         for series, replication, fit in fits:
             groups = np.empty((0, 0)) if fit.groups is None else fit.groups
             with np.errstate(over="ignore"):

@@ -61,7 +61,7 @@ def name_of(scenario: dict[str, Any]) -> str:
 
 def _scenario(cell: Cell, plan: Plan, model: str) -> dict[str, Any]:
     scenario = cell.scenario
-    record = {
+    record: dict[str, Any] = {
         "name": scenario.name,
         "settings": scenario.settings,
         "estimand": {"kind": cell.estimand.kind, "at": cell.estimand.at},

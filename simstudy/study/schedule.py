@@ -84,7 +84,7 @@ class Schedule:
         if options.target_mcse is None:
             return series.replications, True
         name = "pehe" if self.plan.target == "individual" else "estimate"
-        values = []
+        values: list[float] = []
         for fit in (fit for rows in journal.fits(series.id) for fit in rows) if journal else ():
             if fit["replication"] != len(values) + 1:
                 break

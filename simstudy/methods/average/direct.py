@@ -20,7 +20,7 @@ def _difference(fits: Fits, values: Floats, weight: Floats, normalised: bool) ->
             raise FitError(f"every subject of the {name} arm is censored")
         total = weight[rows].sum() if normalised else len(values)
         means.append(weight[rows] @ values[rows] / total)
-    return means[1] - means[0]
+    return float(means[1] - means[0])
 
 
 @dataclass(frozen=True)

@@ -33,14 +33,14 @@ class LifeTable:
         place = group * shape[1] + np.searchsorted(times, time, side="right")
         weight = np.ones(len(time)) if weight is None else weight
         deaths, leaving = (
-            np.bincount(place, w, shape[0] * shape[1]).reshape(shape)[:, 1:]
+            np.bincount(place, w, shape[0] * shape[1]).reshape(shape)[:, 1:].astype(np.float64)
             for w in (weight * event, weight)
         )
         return cls(times, deaths, _from_the_end(leaving))
 
     def curves(self) -> GridCurves:
         hazard = self.deaths / np.where(self.deaths > 0, self.at_risk, 1.0)
-        return GridCurves(self.times, np.cumprod(np.maximum(1 - hazard, 0.0), axis=1))
+        return GridCurves(self.times, np.maximum(1 - hazard, 0.0).cumprod(axis=1))
 
     def greenwood(self, estimand: Estimand) -> float:
         """The estimand's variance, for one unweighted group without events past the horizon."""
@@ -68,5 +68,5 @@ def at_risk_uncensored(
         result += totals(table, weight[rows], stop)
         floored = weight[rows] * (stop < last[rows]) / floor
         leaving, entering = (np.bincount(at, floored, len(edges)) for at in (last[rows], stop))
-        result += _from_the_end(leaving - entering)
+        result += _from_the_end(np.subtract(leaving, entering, dtype=np.float64))
     return result[1:]

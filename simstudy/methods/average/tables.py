@@ -109,7 +109,7 @@ def _jumps(curves: Curves, horizon: float) -> Floats | None:
         case GridCurves(linear=True) | Posterior():
             return None
         case Poisson() if horizon <= 50 * _CELLS:
-            return np.arange(np.ceil(horizon))
+            return np.arange(np.ceil(horizon), dtype=np.float64)
         case Fixed():
             return np.unique(curves.time)
         case Moved() if (base := _jumps(curves.base, horizon / curves.stretch)) is not None:
@@ -264,8 +264,8 @@ def inverse_survival(curves: Curves, times: Floats, last: Ints, floor: float) ->
     terms = int(reach + 6 * np.sqrt(reach)) + 9  # a Poisson tail below 1e-9 is left out
     group, place, starts, width = _panels(curves, _SERIES_PANEL)
     lowest = np.minimum(np.exp(starts)[:, None] * hazard, ceiling)
-    values = _products(lowest.ravel(), 1 / np.arange(1.0, terms)).reshape(*lowest.shape, terms)
-    return Table(values, group, _products(np.exp(place * width), np.ones(terms - 1))), last
+    series = _products(lowest.ravel(), 1 / np.arange(1.0, terms)).reshape(*lowest.shape, terms)
+    return Table(series, group, _products(np.exp(place * width), np.ones(terms - 1))), last
 
 
 @kernel()

@@ -22,7 +22,8 @@ class NormalNoise:
 
     def __init__(self, subjects: int, sigma: float, prior_variance: float) -> None:
         self.subjects, self.sigma, self.prior_variance = subjects, float(sigma), prior_variance
-        self.weights, self.means = np.ones(1), np.zeros(1)
+        self.weights: Floats = np.ones(1)
+        self.means: Floats = np.zeros(1)
         self._kept: list[tuple[Floats, Floats, float]] = []
 
     def update(self, source: Source, residual: Ints) -> None:

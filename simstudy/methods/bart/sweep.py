@@ -33,7 +33,7 @@ Tree: TypeAlias = Any  # an array of NODE, whose fields Numba reads as attribute
 NODES = 255
 _UNIT = 1 << 18  # fixed-point steps in a mass of one
 # As NumPy integers, which Numba does not compile a function anew for.
-_ROOT = np.int64(0)
+_ROOT: Any = np.int64(0)
 
 # Nothing here allocates, and reference counting would take a third of the time.
 _inline = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -242,7 +242,7 @@ _GROWABLE, _PRUNABLE, _INTERNAL, _SWAPPABLE = np.arange(4)
 
 
 @_inline
-def _select(tree: Tree, kind: int, cuts: Ints, order: Ints) -> int:
+def _select(tree: Tree, kind: np.integer[Any], cuts: Ints, order: Ints) -> int:
     """List the nodes of a kind in `order`; return how many they are."""
     found = 0
     for k in range(_walk(tree, _ROOT, order)):

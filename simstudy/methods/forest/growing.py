@@ -96,7 +96,7 @@ def _shuffle(items: Array, count: int, among: int, rng: np.random.Generator) -> 
 
 
 @_inner
-def _select(order: Array, role: Array, wanted: int, out: Array) -> None:
+def _select(order: Array, role: Array, wanted: int | np.int64, out: Array) -> None:
     """The rows of `order` that have a role; `out` needs one place to spare."""
     count = 0
     for k in range(len(order)):
@@ -319,7 +319,7 @@ def _split(
 
 
 @_inner
-def _push(stack: Array, depth: int, entry: tuple[int, ...]) -> None:
+def _push(stack: Array, depth: int | np.int64, entry: tuple[Any, ...]) -> None:
     for k in range(len(entry)):
         stack[depth, k] = entry[k]
 

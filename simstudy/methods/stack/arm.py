@@ -14,7 +14,7 @@ from simstudy.methods.stack.terms import Columns, Part, Term, Variables
 WARP_WAVES = 8
 _KNOTS = ndtr(np.linspace(-2.2, 2.2, 13))  # as quantiles of the event times
 _FAR = 100.0
-#: Past this chance of survival the log likelihood goes on as a line, which bounds an outlier's pull.
+#: Past this chance of survival the log likelihood is a line, which bounds an outlier's pull.
 _UNHEARD_OF = 1e-7
 
 

@@ -37,7 +37,7 @@ ROOTS = np.concatenate(
 )
 ABSENT, LOCATION_INTERCEPT, SCALE_INTERCEPT = 0, len(ROOTS) - 2, len(ROOTS) - 1
 _COVARIANCES = ROOTS @ ROOTS.transpose(0, 2, 1)
-_USED = ROOTS.any(axis=1)
+_USED = np.abs(ROOTS).sum(axis=1) > 0
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,14 @@ def sample(
     """Sample under the log likelihood Σ_arms linear·θ - ½ θ'·information·θ, updating `state`."""
     terms = len(state)
     # Term j's coefficients are at 2j and 2j + 1.
-    paired = np.zeros((terms, 2, terms, 2))
+    paired: Floats = np.zeros((terms, 2, terms, 2))
     paired[:, 0, :, 0], paired[:, 1, :, 1] = information
     paired, score = paired.reshape(terms, 2, 2 * terms), linear.T.ravel()
     coefficients, presence = np.zeros((sweeps, 2, terms, 2)), np.zeros(terms)
     for sweep in range(sweeps):
         # θ = R w with w standard normal a priori, and only the columns of R that are in use.
         term, column = np.nonzero(_USED[state])
-        root = np.zeros((len(term), terms, 2))
+        root: Floats = np.zeros((len(term), terms, 2))
         root[np.arange(len(term)), term] = ROOTS[state[term], :, column]
         root = root.reshape(len(term), 2 * terms)
         cross = root @ paired.reshape(2 * terms, -1)

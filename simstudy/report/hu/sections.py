@@ -13,7 +13,7 @@ from simstudy.report.page import Block, Notice, Section, SeeAlso
 from simstudy.report.ranking import Ranking
 from simstudy.report.run import listed
 from simstudy.report.style import Figure
-from simstudy.report.table import Cell, Table, count
+from simstudy.report.table import Cell, Lines, Table, count
 
 _MOST_SIZES = 2
 _WEAKEST = ("Least favourable", "Its value and 95% interval")
@@ -38,7 +38,7 @@ def rankings(paper: Paper) -> list[Ranking]:
 
 
 def verdict_table(paper: Paper) -> Table:
-    rows = []
+    rows: Lines = []
     for k, finding in enumerate(rules.findings(paper), 1):
         part, weakest = finding.weakest()
         what = f"{part.name}: {weakest.what}" if weakest.estimate else ""
@@ -53,7 +53,7 @@ def parts_table(
     found: Sequence[Finding], name: str = "parts", title: str = "The parts of each finding"
 ) -> Table:
     numbered = len(found) > 1
-    rows = [
+    rows: Lines = [
         [
             *([count(k)] if numbered else []),
             part.rule,
@@ -115,7 +115,7 @@ def findings(paper: Paper) -> list[Block]:
     for k, finding in enumerate(found, 1):
         table = parts_table([finding], f"finding-{k}", f"Verdict: {finding.verdict()}")
         blocks.append(Section(f"{k}. {finding.text}", [table, SeeAlso(finding.exhibits)]))
-    rows = [
+    rows: Lines = [
         [count(k), part.name, claim.what, claim.cell(), state]
         for k, finding in enumerate(found, 1)
         for part in finding.parts

@@ -12,7 +12,16 @@ from simstudy.report.hu import paper as hu
 from simstudy.report.hu.paper import Paper, psi, size
 from simstudy.report.ranking import geometric_mean
 from simstudy.report.run import Run, Value
-from simstudy.report.table import Cell, Table, count, number, rounded, significant, with_error
+from simstudy.report.table import (
+    Cell,
+    Lines,
+    Table,
+    count,
+    number,
+    rounded,
+    significant,
+    with_error,
+)
 
 CREDIT = "Published numbers are from Hu, Ji & Li (2021), Statistics in Medicine 40(21)."
 
@@ -42,7 +51,7 @@ def _pehe_table(paper: Paper, block: str, n: int, key: str, name: str, title: st
         numbers = {"mean": pehe.value, "sd": sd, "mcse": pehe.mcse}
         return Cell(with_error(pehe.value, sd, 2).text, numbers, pehe.value == least)
 
-    rows = []
+    rows: Lines = []
     for share in run.levels("censoring"):
         scenarios = [
             paper.find(block, n=n, censoring=share, hazards=h, **{key: v}) for h, v in columns
@@ -86,7 +95,7 @@ def table_2(paper: Paper, block: str, n: int) -> Table:
         for overlap in hu.OVERLAP
         if (scenario := paper.find(block, n=n, hazards=hazards, overlap=overlap))
     }
-    rows = [
+    rows: Lines = [
         [
             count(subclass),
             method,
@@ -142,7 +151,7 @@ def comparisons(paper: Paper, table: int) -> list[Comparison]:
 def cell_tables(paper: Paper) -> Iterator[Table]:
     for table, what in enumerate(("PEHE", "coverage", "PEHE with hidden confounders"), 1):
         if cells := comparisons(paper, table):
-            rows = [
+            rows: Lines = [
                 [
                     *cell.settings.values(),
                     cell.method,
@@ -170,13 +179,13 @@ def overall(cells: Sequence[Comparison]) -> float:
 
 
 def pehe_summary(paper: Paper) -> Iterator[Table]:
-    rows = []
+    rows: Lines = []
     for method, cells in by_method(comparisons(paper, 1)).items():
         theirs = overall(cells)
         ours = geometric_mean([cell.ours.value for cell in cells])
         error = ours * math.hypot(*(c.ours.mcse / c.ours.value for c in cells)) / len(cells)
         ratios = [cell.ours.value / cell.published for cell in cells]
-        row = [method, number(theirs, 2), with_error(ours, error)]
+        row: list[str | Cell] = [method, number(theirs, 2), with_error(ours, error)]
         row += [Cell(significant(r, 2), {"": r}) for r in (ours / theirs, min(ratios), max(ratios))]
         rows.append([*row, count(len(cells))])
     if rows:
