@@ -20,6 +20,8 @@ from simstudy.settings import Range
 Member: TypeAlias = SmoothModel | CausalModel
 #: An event is scored by the chance of a window this wide, in standard deviations of log time.
 _WINDOW = 0.05
+#: The forest's least share. It keeps in the intervals what the smooth models' terms cannot express.
+_FOREST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Stack(CurveMethod):
     restarts: Annotated[int, Range(1, 100)] = 4
     forest: CausalBart = field(default_factory=CausalBart)
 
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
     preload: ClassVar[tuple[str, ...]] = ("scipy.linalg",)
 
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
@@ -101,11 +103,11 @@ class Stack(CurveMethod):
         thinned = _spaced(self.draws, self.forest.draws)
         forest = [m.take(thinned) for m in self.forest.models(cohort, propensity, context, times)]
         members: list[Sequence[Member]] = [forest]
-        weights, forests_chances = [0.0], left_out_chances(forest, scored)
+        weights, forests_chances = [_FOREST_SHARE], left_out_chances(forest, scored)
         for restart in range(self.restarts):
             smooth = fit_smooth(scored, self.draws, context.rng(restart)).values()
             chances = [forests_chances, *(left_out_chances(pair, scored) for pair in smooth)]
-            shares = stacking_weights(np.array(chances)) / self.restarts
+            shares = stacking_weights(np.array(chances)) * (1 - _FOREST_SHARE) / self.restarts
             weights[0] += shares[0]
             weights += list(shares[1:])
             members += smooth
