@@ -16,6 +16,7 @@ with each mark on a line of its own. RUN is a folder in the folder of runs. The 
     ratios RUN METHOD RIVAL ... METHOD's PEHE or RMSE over each rival's by scenario, and geometric
                                 means; the rival `paper` is the best of Hu et al.'s twelve in each
                                 scenario, and `others` the best of all other methods
+    tails RUN METHOD            coverage in the lowest, middle and highest propensity subclass
     variance-ratios RUN         for labels X_baseline and X_...
     misspecification RUN        for labels such as treatment_outcome_right
     replications RUN ...        scenarios, methods, replications and failures, by run and n
@@ -57,11 +58,12 @@ from simstudy.errors import InputError, unknown
 from simstudy.report import build, grids, nuisances
 from simstudy.report.hu import findings, readings, sections
 from simstudy.report.hu.paper import METHODS, Paper
+from simstudy.report.hu.tables import subclass_coverage
 from simstudy.report.page import exhibits
 from simstudy.report.ratios import ratio_table
 from simstudy.report.run import NAMES, Run
 from simstudy.report.style import Figure
-from simstudy.report.table import Table, count, markdown_text
+from simstudy.report.table import Table, count, markdown_text, with_error
 
 ROOT = Path(__file__).resolve().parent.parent
 _OPTIONS = ("digits", "errors", "transpose", "title", "caption", "file")
@@ -153,6 +155,20 @@ def ratios(ask: Request, method: str, rival: str, *more: str) -> Items:
     return [ratio_table(run, method, rivals, 2 if ask.digits is None else ask.digits)]
 
 
+def tails(ask: Request, method: str) -> Items:
+    run, subclasses = ask.run, (1, 25, 50)
+    rows = [
+        [
+            *run.key_cells(scenario),
+            *(with_error(*subclass_coverage(run, scenario, method, k)[:2], 2) for k in subclasses),
+        ]
+        for scenario in run.scenarios
+        if run.has(scenario, method, "coverage")
+    ]
+    header = [*run.varying, *(f"Subclass {k}" for k in subclasses)]
+    return [Table("tails", f"Coverage of {method} (MCSE)", header, rows)]
+
+
 def replications(ask: Request, *others: str) -> Items:
     rows = []
     for name in (ask.name, *others):
@@ -192,6 +208,7 @@ KINDS: dict[str, Callable[..., Items]] = {
     "metrics": metrics,
     "ranking": ranked,
     "ratios": ratios,
+    "tails": tails,
     "variance-ratios": lambda ask: _tables(nuisances.variance_ratios(ask.run)),
     "misspecification": lambda ask: _tables(nuisances.misspecification(ask.run)),
     "replications": replications,

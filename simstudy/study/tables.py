@@ -90,7 +90,11 @@ class _Writer:
     def __init__(self, path: Path, scenarios: pa.Table, columns: dict[str, pa.DataType]) -> None:
         self._scenarios, self._own = scenarios, pa.schema({"method": pa.string(), **columns})
         self._schema = pa.schema([*scenarios.schema, *self._own])
-        self._file = pq.ParquetWriter(path, self._schema, compression="zstd")
+        # Scores do not repeat, so a dictionary of them would only add to the file.
+        repeating = [item.name for item in self._schema if not pa.types.is_floating(item.type)]
+        self._file = pq.ParquetWriter(
+            path, self._schema, compression="zstd", use_dictionary=repeating
+        )
         self._rows: list[dict[str, Any]] = []
         self._positions: list[int] = []
 
@@ -123,7 +127,7 @@ def write_tables(folder: Path, manifest: Manifest, journal: Journal) -> None:
         | dict.fromkeys(("seconds", *VALUES[target], *journal.value_names()), number)
         | {"warning": text},
         "subclasses": {"subclass": pa.int64()}
-        | {name + end: number for name in SUBCLASS_METRICS for end in ("", "_mcse")}
+        | {name + end: pa.float32() for name in SUBCLASS_METRICS for end in ("", "_mcse")}
         | _COUNTS,
         "summary": {"metric": text, "value": number, "mcse": number} | _COUNTS,
     }

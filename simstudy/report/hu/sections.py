@@ -92,6 +92,15 @@ def _leading(paper: Paper) -> list[Ranking]:
     return [next(same) for _, same in groupby(rankings(paper), lambda r: r.run.levels("n"))]
 
 
+def _winners(ranked: Ranking) -> str:
+    run, best = ranked.run, ranked.places[0]
+    text = f"In {ranked.scope}, {run.label(best.method)} has the smallest PEHE ({best.error:.2f})"
+    own = [place for place in ranked.places if place.method not in run.marked]
+    if own and own[0] is not best:
+        text += f", and {own[0].method} the smallest of the paper's methods ({own[0].error:.2f})"
+    return f"{text}."
+
+
 def headline(paper: Paper) -> list[str | Figure]:
     """The main result in a few lines, and one figure."""
     found = rules.findings(paper)
@@ -104,7 +113,7 @@ def headline(paper: Paper) -> list[str | Figure]:
         for verdict, ks in numbers.items()
         if ks
     )
-    text = " ".join(ranking.sentence() for ranking in _leading(paper))
+    text = " ".join(map(_winners, _leading(paper)))
     text += paper.run.footnote if "†" in text else ""
     return [text, f"Of the paper's eight findings, {tally}.", *_headline_figure(paper)]
 
