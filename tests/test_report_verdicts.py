@@ -165,7 +165,8 @@ def test_added_methods_are_marked_and_do_not_take_the_papers_place(faithful):
     )
     text, tally, _ = sections.headline(faithful)
     assert "stack † has the smallest" in text and text.endswith("† Not from the paper.")
-    assert "Among the paper's methods, aft_bart_np has the smallest" in text
+    assert "aft_bart_np the smallest of the paper's methods" in text
+    assert "Among the paper's methods, aft_bart_np" in sections.rankings(faithful)[0].sentence()
     assert "8 hold" in tally
 
 
