@@ -70,7 +70,7 @@ def _register_font() -> tempfile.TemporaryDirectory[str]:
     cutter.populate(unicodes=[*range(32, 256), *map(ord, "ψ−–†…≤≥")])
     folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     path = str(Path(folder.name, "common.ttf"))
-    with subset.load_font(font_manager.findfont("DejaVu Sans").path, options) as font:
+    with subset.load_font(font_manager.findfont("DejaVu Sans"), options) as font:
         cutter.subset(font)
         font.save(path)
     entry = font_manager.FontEntry(fname=path, name=_FONT, size="scalable")
