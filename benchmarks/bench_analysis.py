@@ -1,8 +1,5 @@
 """`simstudy analyze` with its defaults, from a CSV file to the report, in a fresh process."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.harness import Row, unit
+from benchmarks.processes import processor_cost
 
 
 def cohort(n: int) -> pd.DataFrame:
@@ -35,13 +33,7 @@ def cost(n: int) -> tuple[float, float]:
     """The command's processor seconds, and its peak memory in GB."""
     with tempfile.TemporaryDirectory() as folder:
         cohort(n).to_csv(Path(folder, "cohort.csv"), index_label="id")
-        command = [sys.executable, "-m", "simstudy", "analyze", "cohort.csv"]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"The analysis of {n:,} subjects failed.")
-    peak = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    return usage.ru_utime + usage.ru_stime, peak
+        return processor_cost(folder, "analyze", "cohort.csv")
 
 
 def rows() -> Iterator[Row]:

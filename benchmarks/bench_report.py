@@ -1,10 +1,7 @@
 """`simstudy report` in a fresh process, on the reference runs and at the paper's full size."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.harness import Row
+from benchmarks.processes import processor_cost
 
 _REFERENCE = Path(__file__).parents[1] / "runs" / "reference"
 _PAPER = {5000: 250, 500: 1000}
@@ -40,14 +38,10 @@ def cost(name: str, full: bool = False) -> tuple[float, str]:
             shutil.copy(path, folder)
         if full:
             enlarge(folder)
-        command = [sys.executable, "-m", "simstudy", "report", temporary]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"The report of {name} failed.")
+        seconds, _ = processor_cost(temporary, "report", ".")
         fits = len(pd.read_parquet(folder / "replications.parquet", columns=["status"]))
         tables, figures = (len(list(folder.glob(f"report/*/*.{end}"))) for end in ("csv", "pdf"))
-    return usage.ru_utime + usage.ru_stime, f"{fits:,} fits, {tables} tables, {figures} figures"
+    return seconds, f"{fits:,} fits, {tables} tables, {figures} figures"
 
 
 def rows() -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Run Python afresh, as a user would, and watch its time and memory."""
 
+import os
 import subprocess
 import sys
 import time
@@ -34,3 +35,14 @@ def python(*arguments: str) -> Usage:
     if process.returncode:
         raise SystemExit(f"python {' '.join(arguments)} failed:\n{text}")
     return Usage(time.perf_counter() - start, peak / 2**20, text)
+
+
+def processor_cost(folder: str, *words: str) -> tuple[float, float]:
+    """The processor seconds and the peak GB of a simstudy command that starts no workers."""
+    command = [sys.executable, "-m", "simstudy", *words]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"simstudy {' '.join(words)} failed.")
+    peak = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    return usage.ru_utime + usage.ru_stime, peak

@@ -22,6 +22,7 @@ from simstudy.report.table import (
     number,
     rounded,
     significant,
+    with_bounds,
     with_error,
 )
 
@@ -161,16 +162,11 @@ _METHOD = (
 def _against(place: Place, best: bool) -> list[Cell]:
     if best:
         return [Cell("1", {"": 1.0}), Cell("best")]
-    value = ratio(place.log_ratio.value)
     verdict = "cannot be told apart" if place.tied else "worse"
     if place.upper < 1:  # the ranking is on each method's own replications
         verdict = "better where both have results"
-    bounds = f" [{significant(place.lower)}, {significant(place.upper)}]"
     return [
-        Cell(
-            significant(value) + (bounds if place.upper < math.inf else ""),
-            {"": value, "lower": place.lower, "upper": place.upper},
-        ),
+        with_bounds(ratio(place.log_ratio.value), place.lower, place.upper, significant),
         Cell(verdict if place.log_ratio.replications >= FEWEST else "too few replications"),
     ]
 

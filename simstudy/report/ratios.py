@@ -1,6 +1,5 @@
 """One method's error over that of rivals, scenario by scenario."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -8,15 +7,12 @@ from simstudy.report import contrasts
 from simstudy.report.contrasts import Estimate, ratio
 from simstudy.report.grids import failure_note, metric_cell
 from simstudy.report.run import NAMES, Run
-from simstudy.report.table import Cell, Table, rounded
+from simstudy.report.table import Cell, Table, rounded, with_bounds
 
 
 def _cell(log: Estimate, digits: int, strong: bool = False) -> Cell:
-    value, (lower, upper) = ratio(log.value), map(ratio, log.interval())
-    bounds = f" [{rounded(lower, digits)}, {rounded(upper, digits)}]" if upper < math.inf else ""
-    return Cell(
-        rounded(value, digits) + bounds, {"": value, "lower": lower, "upper": upper}, strong
-    )
+    lower, upper = map(ratio, log.interval())
+    return with_bounds(ratio(log.value), lower, upper, partial(rounded, digits=digits), strong)
 
 
 def ratio_table(

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypeAlias
@@ -59,6 +59,14 @@ def percent(share: float, digits: int = 1) -> Cell:
 def with_error(value: float, mcse: float, digits: int = 3, strong: bool = False) -> Cell:
     error = "" if math.isnan(value) or math.isnan(mcse) else f" ({rounded(mcse, digits)})"
     return Cell(rounded(value, digits) + error, {"": value, "mcse": mcse}, strong)
+
+
+def with_bounds(
+    value: float, lower: float, upper: float, show: Callable[[float], str], strong: bool = False
+) -> Cell:
+    """An interval without an upper end is not shown."""
+    bounds = f" [{show(lower)}, {show(upper)}]" if upper < math.inf else ""
+    return Cell(show(value) + bounds, {"": value, "lower": lower, "upper": upper}, strong)
 
 
 def one_line(text: str) -> str:

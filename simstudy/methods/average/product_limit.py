@@ -33,7 +33,9 @@ class LifeTable:
         place = group * shape[1] + np.searchsorted(times, time, side="right")
         weight = np.ones(len(time)) if weight is None else weight
         deaths, leaving = (
-            np.bincount(place, w, shape[0] * shape[1]).reshape(shape)[:, 1:].astype(np.float64)
+            np.bincount(place, w, shape[0] * shape[1])
+            .reshape(shape)[:, 1:]
+            .astype(float, copy=False)
             for w in (weight * event, weight)
         )
         return cls(times, deaths, _from_the_end(leaving))

@@ -105,7 +105,7 @@ class Stack(CurveMethod):
         members: list[Sequence[Member]] = [forest]
         weights, forests_chances = [_FOREST_SHARE], left_out_chances(forest, scored)
         for restart in range(self.restarts):
-            smooth = fit_smooth(scored, self.draws, context.rng(restart)).values()
+            smooth = fit_smooth(scored, self.draws, context.rng(restart))
             chances = [forests_chances, *(left_out_chances(pair, scored) for pair in smooth)]
             shares = stacking_weights(np.array(chances)) * (1 - _FOREST_SHARE) / self.restarts
             weights[0] += shares[0]

@@ -37,7 +37,7 @@ ROOTS = np.concatenate(
 )
 ABSENT, LOCATION_INTERCEPT, SCALE_INTERCEPT = 0, len(ROOTS) - 2, len(ROOTS) - 1
 _COVARIANCES = ROOTS @ ROOTS.transpose(0, 2, 1)
-_USED = np.abs(ROOTS).sum(axis=1) > 0
+_USED = np.asarray(ROOTS.any(axis=1))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from simstudy.methods.stack.search import Group, Search
 from simstudy.methods.stack.selection import ABSENT, Draws, Prior
 from simstudy.methods.stack.terms import Columns, Factor, Part, Term, Variables
 
-LAWS = {"extreme value": EXTREME, "normal": NORMAL, "logistic": LOGISTIC}
+_LAWS = (EXTREME, NORMAL, LOGISTIC)
 #: Places for screened terms, besides those that are clearly present.
 _ROOM = 24
 _MOST_ROUNDS, _PILOT_SWEEPS = 10, 16
@@ -167,9 +167,7 @@ def _settle(
     return fit, draws
 
 
-def fit_smooth(
-    cohort: Cohort, draws: int, rng: Generator
-) -> dict[str, tuple[SmoothModel, SmoothModel]]:
+def fit_smooth(cohort: Cohort, draws: int, rng: Generator) -> list[tuple[SmoothModel, SmoothModel]]:
     """Both arms' models under each plausible law of W. The last covariate is the propensity."""
     x, y = _with_logit(cohort.x), np.log(cohort.time)
     centre, spread, variables = float(y.mean()), float(y.std()), Variables.of(x)
@@ -201,22 +199,21 @@ def fit_smooth(
     variances = np.where(
         fit.state >= selection.LOCATION_INTERCEPT, 9.0, (pilot.coefficients**2).mean(axis=0) + 1e-4
     )
-    fits, heights = {}, {}
-    for name, law in LAWS.items():
-        fits[name] = _Fit(arms, law, fit.terms, fit.theta.copy(), fit.state.copy(), fit.blurs)
+    heights: dict[_Fit, float] = {}
+    for law in _LAWS:
+        own = _Fit(arms, law, fit.terms, fit.theta.copy(), fit.state.copy(), fit.blurs)
         # Logistic scales are about 0.6 of the others', and a wide start tames exp(u).
-        fits[name].theta[:, fit.terms.index(Term(Part.SCALE))] += 0.0 if law is LOGISTIC else 0.8
+        own.theta[:, fit.terms.index(Term(Part.SCALE))] += 0.0 if law is LOGISTIC else 0.8
         with suppress(FitError):  # a law that cannot be fitted is as far behind as can be
-            heights[name] = fits[name].to_mode(variances)
-    models = {}
-    for name, height in heights.items():
+            heights[own] = own.to_mode(variances)
+    models = []
+    for start, height in heights.items():
         if height > max(heights.values()) - _HOPELESS:
-            law = LAWS[name]
-            own = _settle(rng, fits[name], search, base, pilot.presence, 2)[0]
+            own = _settle(rng, start, search, base, pilot.presence, 2)[0]
             final = own.sample(rng, _prior(own.terms, search), -(-draws // 2))[0].coefficients
             control, treated = (
-                SmoothModel(law, variables, own.terms, final[:draws, z], arm.warp, centre, spread)
-                for z, arm in enumerate(arms)
+                SmoothModel(own.law, variables, own.terms, theta, arm.warp, centre, spread)
+                for arm, theta in zip(arms, final[:draws].swapaxes(0, 1), strict=True)
             )
-            models[name] = control, treated
+            models.append((control, treated))
     return models
