@@ -41,6 +41,11 @@ class Curves(ABC):
 class Posterior(Curves):
     """Curves with posterior draws. A point estimate is the mean of its draws."""
 
+    @property
+    def inverts_mean_curve(self) -> bool:
+        """Whether `quantile` is instead that of the mean curve, and infinite past `last_time`."""
+        return False
+
     @abstractmethod
     def take(self, rows: Rows) -> "Posterior": ...
 

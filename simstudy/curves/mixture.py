@@ -1,15 +1,15 @@
 """Posterior draws of an error law that is a mixture of normals with one variance."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.cohort import Floats, Ints
+from simstudy.cohort import Floats, Ints, Rows
 from simstudy.compiled import kernel
-from simstudy.curves.shift import ErrorDraws
+from simstudy.curves.shift import ErrorDraws, ShiftPosterior
 
 _REACH = 6.5  # standard deviations; a normal has under 1e-10 beyond
 _SURVIVAL, _RESTRICTED = 0, 1
@@ -59,6 +59,34 @@ class MixtureDraws(ErrorDraws):
 
     def restricted(self, gap: Floats) -> Floats:
         return _look_up(self._tables, _RESTRICTED, gap)
+
+    def mean_curve_quantile(self, location: Floats, probability: float) -> Floats:
+        """For each row of `location`, the quantile of location + error over all draws together."""
+        own, sigma = self.quantile(probability), float(np.median(self.sigma))
+        return _invert_mean(self._tables, location, own, 1 - probability, sigma)
+
+
+@dataclass(frozen=True)
+class MeanCurvePosterior(ShiftPosterior):
+    """A quantile's estimate is that of the posterior mean curve, as far as the data reach.
+
+    The mean of the draws' quantiles would follow the few draws with a very long life.
+    """
+
+    error: MixtureDraws
+    last_time: float = np.inf
+
+    @property
+    def inverts_mean_curve(self) -> bool:
+        return True
+
+    def take(self, rows: Rows) -> "MeanCurvePosterior":
+        return replace(self, location=self.location[rows])
+
+    def quantile(self, probability: float) -> Floats:
+        with np.errstate(over="ignore"):
+            time = np.exp(self.error.mean_curve_quantile(self.location, probability))
+        return np.where(time > self.last_time, np.inf, time)
 
 
 @kernel()
@@ -145,4 +173,55 @@ def _invert(tables: _Tables, level: float) -> Floats:
             else:
                 high = middle
         roots[d] = tables.lows[d] + high * tables.steps[d]
+    return roots
+
+
+@kernel()
+def _invert_mean(
+    tables: _Tables, location: Floats, own: Floats, level: float, sigma: float
+) -> Floats:
+    """Solve mean_d S_d(u - location[i, d]) = `level` for u, where S_d(own[d]) = `level`.
+
+    Halley's method starts at the mean of the draws' own roots, and bisects between the least and
+    the greatest of them where it would stray. Its error is cubic in its step, so one under a tenth
+    of `sigma` is the last, and leaves about 1e-4. That takes one pass for most subjects.
+    """
+    table, roots = tables.values[_SURVIVAL].reshape(-1), np.empty(len(location))
+    draws, rates = len(own), 1 / tables.steps
+    first, last = tables.starts[:-1], np.diff(tables.starts) - 1.0
+    for i in range(len(location)):
+        row, low, high, u = location[i], np.inf, -np.inf, 0.0
+        for d in range(draws):
+            root = row[d] + own[d]
+            low, high, u = min(low, root), max(high, root), u + root
+        u /= draws
+        for attempt in range(100):
+            excess, slope, curvature = -level * draws, 0.0, 0.0
+            for d in range(draws):
+                position = (u - row[d] - tables.lows[d]) * rates[d]
+                if not position > 0:
+                    excess += 1.0
+                elif position < last[d]:
+                    knot = np.int64(position)
+                    s, at = position - knot, np.uint64(2 * (first[d] + knot))
+                    value, start = table[at], table[at + np.uint64(1)]
+                    rise = table[at + np.uint64(2)] - value
+                    cube = start + table[at + np.uint64(3)] - 2 * rise
+                    square = rise - start - cube
+                    excess += value + s * (start + s * (square + s * cube))
+                    slope += (start + s * (2 * square + 3 * s * cube)) * rates[d]
+                    curvature += (square + 3 * s * cube) * rates[d] ** 2
+            if excess > 0:
+                low = u
+            else:
+                high = u
+            newton = -excess / slope
+            step = newton / (1 + newton * curvature / slope)
+            if max(abs(newton), abs(step)) < sigma / 10:
+                u += step
+                break
+            u = u + step if attempt < 8 and low < u + step < high else (low + high) / 2
+            if high - low < 1e-6:
+                break
+        roots[i] = u
     return roots

@@ -38,6 +38,11 @@ class TickingPosterior(Posterior):
     latent: Posterior
     ticks: Floats
     offset: float
+    last_time: float = np.inf
+
+    @property
+    def inverts_mean_curve(self) -> bool:
+        return self.latent.inverts_mean_curve
 
     def take(self, rows: Rows) -> "TickingPosterior":
         return replace(self, latent=self.latent.take(rows))
@@ -45,11 +50,19 @@ class TickingPosterior(Posterior):
     def survival(self, times: Floats) -> Floats:
         return self.latent.survival(last_tick(self.ticks, self.offset, times))
 
+    def quantile(self, probability: float) -> Floats:
+        if self.inverts_mean_curve:
+            return self._next_tick(self.latent.quantile(probability))
+        return super().quantile(probability)
+
+    def _next_tick(self, latent: Floats) -> Floats:
+        time = latent - self.offset
+        tick = self.ticks[np.searchsorted(self.ticks[:-1], time)]
+        return np.where(time > self.ticks[-1], time, tick)
+
     def draws(self, estimand: Estimand) -> Floats:
         if estimand.kind == "quantile":
-            time = self.latent.draws(estimand) - self.offset
-            tick = self.ticks[np.searchsorted(self.ticks[:-1], time)]
-            return np.where(time > self.ticks[-1], time, tick).astype(np.float32)
+            return self._next_tick(self.latent.draws(estimand)).astype(np.float32)
         end = min(estimand.at, self.ticks[-1])
         if estimand.kind == "survival":
             return self._survival_draws(estimand.at)

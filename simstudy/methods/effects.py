@@ -1,6 +1,6 @@
 """Individual effects: one estimand, compared between a subject's two curves."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -53,12 +53,11 @@ class Effects:
 
 def contrast(control: Curves, treated: Curves, estimand: Estimand) -> Effects:
     if isinstance(control, Posterior) and isinstance(treated, Posterior):
-        draws = control.draws(estimand), treated.draws(estimand)
-        means = [arm.mean(axis=1, dtype=np.float64) for arm in draws]
-        with np.errstate(invalid="ignore"):  # an overflow is reported once, from the means
-            effect = draws[1] - draws[0]
-            sums = draw_sums(effect)
-            return Effects(means[0], means[1], *credible_interval(effect), draw_sums=sums)
+        return _posterior_contrast(control, treated, estimand)
+    return _under_tail_rule(control, treated, estimand)
+
+
+def _under_tail_rule(control: Curves, treated: Curves, estimand: Estimand) -> Effects:
     values = [control.value(estimand), treated.value(estimand)]
     unreached = [np.isposinf(value) for value in values]
     return Effects(
@@ -67,6 +66,24 @@ def contrast(control: Curves, treated: Curves, estimand: Estimand) -> Effects:
         control_unreached=unreached[0],
         treated_unreached=unreached[1],
     )
+
+
+def _posterior_contrast(control: Posterior, treated: Posterior, estimand: Estimand) -> Effects:
+    """A subject's interval is that of the draws as they are, even past the end of follow-up."""
+    draws = control.draws(estimand), treated.draws(estimand)
+    with np.errstate(invalid="ignore"):  # an overflow is reported once, from the results
+        effect = draws[1] - draws[0]
+        if estimand.kind == "quantile" and control.inverts_mean_curve:
+            point = _under_tail_rule(control, treated, estimand)
+            # The average effect is a mean of cut quantiles, so its spread is that of cut draws.
+            cut = np.minimum(draws[1], treated.last_time)
+            cut -= np.minimum(draws[0], control.last_time)
+            sums = draw_sums(cut)
+        else:
+            point = Effects(*(arm.mean(axis=1, dtype=np.float64) for arm in draws))
+            sums = draw_sums(effect)
+        lower, upper = credible_interval(effect)
+    return replace(point, lower=lower, upper=upper, draw_sums=sums)
 
 
 def draw_sums(draws: Floats) -> Floats:

@@ -1,23 +1,25 @@
 """Accelerated failure time BART: log T = μ + f(x) + error, with f a sum of trees."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from scipy.special import chdtri
 
 from simstudy.cohort import Flags, Floats, Sample
-from simstudy.curves import ShiftPosterior
 from simstudy.curves.mixture import MixtureDraws
 from simstudy.errors import FitError
 from simstudy.methods.aft import Lognormal, log_times
 from simstudy.methods.bart.bins import Bins
 from simstudy.methods.bart.chain import Chain
+from simstudy.methods.bart.estimate import MeanCurveModel
 from simstudy.methods.bart.latent import Latent
 from simstudy.methods.bart.noise import NU, MixtureNoise, NormalNoise
 from simstudy.methods.bart.trees import FOUR_MOVES, GROW_AND_PRUNE, RESOLUTION, TreeDraws, Trees
-from simstudy.methods.base import Learner, Model
+from simstudy.methods.base import Learner
 from simstudy.methods.design import Design
+from simstudy.methods.ties import Clock
 from simstudy.settings import Range
 
 # The 0.9 quantile of the mixture's prior variance, in units of its scale parameter κ.
@@ -25,13 +27,9 @@ _MIXTURE_VARIANCE_QUANTILE = 6.1423
 
 
 @dataclass(frozen=True)
-class BartModel(Model):
+class BartDraws:
     location: TreeDraws
     error: MixtureDraws
-    block: int = 2560
-
-    def predict(self, x: Floats) -> ShiftPosterior:
-        return ShiftPosterior(self.location(x), self.error)
 
 
 def sample_posterior(
@@ -43,11 +41,11 @@ def sample_posterior(
     noise: NormalNoise,
     step: float,
     centre: float,
-) -> BartModel:
+) -> BartDraws:
     """Run the chain on log times `y`, under priors that are given in steps of size `step`."""
     latent = Latent(np.flatnonzero(~event))
     chain.run(rng, trees.padded((y - centre) / step), [trees], noise, latent)
-    return BartModel(trees.draws(step, centre), noise.draws(step))
+    return BartDraws(trees.draws(step, centre), noise.draws(step))
 
 
 def _spread_log_times(sample: Sample) -> Floats:
@@ -57,14 +55,28 @@ def _spread_log_times(sample: Sample) -> Floats:
     return y
 
 
+class _BartLearner(Learner):
+    revision: ClassVar[int] = 2
+
+    @abstractmethod
+    def posterior(self, sample: Sample, rng: np.random.Generator) -> BartDraws:
+        """The draws, for times that are continuous and positive."""
+
+    def fit(self, sample: Sample, rng: np.random.Generator) -> MeanCurveModel:
+        clock, last_time = Clock.of(sample.time, sample.event), float(sample.time.max())
+        if clock.moves(sample.time):
+            sample = replace(sample, time=clock.latent(sample.time, sample.event, rng))
+        return MeanCurveModel(self.posterior(sample, rng), clock, last_time)
+
+
 @dataclass(frozen=True)
-class NormalBart(Chain, Learner):
+class NormalBart(Chain, _BartLearner):
     """AFT-BART-SP: normal errors, with the priors of the BART package's `abart`.
 
     σ is drawn given the imputed times, which is its full conditional under censoring.
     """
 
-    def fit(self, sample: Sample, rng: np.random.Generator) -> BartModel:
+    def posterior(self, sample: Sample, rng: np.random.Generator) -> BartDraws:
         y = _spread_log_times(sample)
         step = float(np.ptp(y)) / RESOLUTION
         columns, centred = Design.of(sample.x)(sample.x), y - y.mean()
@@ -113,10 +125,10 @@ class MixtureChain(Chain):
 
 
 @dataclass(frozen=True)
-class MixtureBart(MixtureChain, Learner):
+class MixtureBart(MixtureChain, _BartLearner):
     """AFT-BART-NP (Henderson, Louis, Rosner & Varadhan, 2020)."""
 
-    def fit(self, sample: Sample, rng: np.random.Generator) -> BartModel:
+    def posterior(self, sample: Sample, rng: np.random.Generator) -> BartDraws:
         y, centre, step, noise = self.priors(sample, rng)
         bins, leaf_sd = Bins.of(sample.x), self.leaf_sd(RESOLUTION)
         trees = Trees(bins, sample.x, self.trees, FOUR_MOVES, leaf_sd, self.cut_penalty)

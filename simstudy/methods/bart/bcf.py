@@ -1,7 +1,7 @@
 """A Bayesian causal forest (Hahn, Murray & Carvalho, 2020) for censored log times."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -11,14 +11,16 @@ from simstudy.curves import ShiftPosterior
 from simstudy.curves.mixture import MixtureDraws
 from simstudy.errors import FitError
 from simstudy.methods import registry
-from simstudy.methods.bart.aft import BartModel, MixtureChain
+from simstudy.methods.bart.aft import MixtureChain
 from simstudy.methods.bart.bins import Bins
+from simstudy.methods.bart.estimate import BLOCK, MeanCurveModel
 from simstudy.methods.bart.latent import Latent
 from simstudy.methods.bart.trees import FOUR_MOVES, RESOLUTION, ScaledTrees, TreeDraws, Trees
-from simstudy.methods.base import ArmModels, Classifier, CurveMethod, Model
+from simstudy.methods.base import ArmModels, Classifier, Component, CurveMethod, Model
 from simstudy.methods.classifiers.super_learner import SuperLearner
 from simstudy.methods.context import Context
 from simstudy.methods.propensity import Propensity, shared_propensity
+from simstudy.methods.ties import Clock
 from simstudy.methods.with_propensity import ScoredModel
 from simstudy.settings import CountOrZero, Range
 
@@ -31,17 +33,20 @@ class CausalModel(Model):
     prognosis: TreeDraws
     modifier: TreeDraws
     error: MixtureDraws
-    block: int = BartModel.block
+    block: int = BLOCK
 
     def take(self, draws: Ints) -> "CausalModel":
         prognosis, modifier = self.prognosis.take(draws), self.modifier.take(draws)
         return CausalModel(self.arm, prognosis, modifier, self.error.take(draws))
 
-    def predict(self, x: Floats) -> ShiftPosterior:
+    def location(self, x: Floats) -> Floats:
         location = self.modifier(x)
         location *= (self.arm - x[:, -1:]).astype(np.float32)
         location += self.prognosis(x)
-        return ShiftPosterior(location, self.error)
+        return location
+
+    def predict(self, x: Floats) -> ShiftPosterior:
+        return ShiftPosterior(self.location(x), self.error)
 
 
 def scored_arms(propensity: Propensity, control: Model, treated: Model) -> ArmModels:
@@ -58,9 +63,18 @@ def require_events(cohort: Cohort) -> None:
             raise FitError(f"{name} arm: no events among its {len(event)} subjects")
 
 
+def latent_cohort(cohort: Cohort, context: Context) -> tuple[Clock, Cohort, str]:
+    """The cohort's clock, the cohort with continuous and positive times, and a name for those."""
+    clock = Clock.of(cohort.time, cohort.event)
+    if not clock.moves(cohort.time):
+        return clock, cohort, "observed"
+    time = context.shared("latent times", lambda rng: clock.latent(cohort.time, cohort.event, rng))
+    return clock, replace(cohort, time=time), "latent"
+
+
 @dataclass(frozen=True)
-class CausalBart(MixtureChain, CurveMethod):
-    """AFT-BCF: log T = α(x, ê(x)) + (z − ê(x)) τ(x) + error, fitted to both arms at once.
+class CausalBart(MixtureChain, Component):
+    """The model log T = α(x, ê(x)) + (z − ê(x)) τ(x) + error, fitted to both arms at once.
 
     τ is a constant plus a few shallow trees, so its prior leans to one common time ratio and not
     to no effect. Both sums of trees learn their scale. The error is that of AFT-BART-NP.
@@ -72,17 +86,13 @@ class CausalBart(MixtureChain, CurveMethod):
 
     revision: ClassVar[int] = 2
 
-    def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
-        require_events(cohort)
-        propensity = shared_propensity(self.propensity, cohort, context)
-        return scored_arms(propensity, *self.models(cohort, propensity, context))
-
     def models(
-        self, cohort: Cohort, propensity: Propensity, context: Context, times: str = "observed"
+        self, cohort: Cohort, propensity: Propensity, context: Context, times: str
     ) -> tuple[CausalModel, CausalModel]:
         """Each arm's model. `times` names the cohort's times, to share the fit by."""
+        model = CausalBart(**{item.name: getattr(self, item.name) for item in fields(CausalBart)})
         control = context.shared(
-            ["causal forest", registry.describe(self), times],
+            ["causal forest", registry.describe(model), times],
             lambda rng: self._sample(cohort, propensity.scores, rng),
         )
         return control, replace(control, arm=1)
@@ -115,3 +125,20 @@ class CausalBart(MixtureChain, CurveMethod):
             modifier.draws(step, common.draws(step).constants),
             noise.draws(step),
         )
+
+
+@dataclass(frozen=True)
+class AftBcf(CausalBart, CurveMethod):
+    """AFT-BCF: that model on its own, with the other BART methods' point estimate and tail rule."""
+
+    revision: ClassVar[int] = 3
+
+    def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
+        require_events(cohort)
+        clock, latent, times = latent_cohort(cohort, context)
+        propensity = shared_propensity(self.propensity, cohort, context)
+        control, treated = (
+            MeanCurveModel(model, clock, float(cohort.time[cohort.treatment == model.arm].max()))
+            for model in self.models(latent, propensity, context, times)
+        )
+        return scored_arms(propensity, control, treated)

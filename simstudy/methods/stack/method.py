@@ -9,12 +9,18 @@ import numpy as np
 from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.curves import Posterior
 from simstudy.curves.pooled import PooledPosterior
-from simstudy.methods.bart.bcf import CausalBart, CausalModel, require_events, scored_arms
+from simstudy.methods.bart.bcf import (
+    CausalBart,
+    CausalModel,
+    latent_cohort,
+    require_events,
+    scored_arms,
+)
 from simstudy.methods.base import ArmModels, CurveMethod, Model
 from simstudy.methods.context import Context
 from simstudy.methods.propensity import shared_propensity
-from simstudy.methods.stack.clock import Clock
 from simstudy.methods.stack.smooth import SmoothModel, fit_smooth
+from simstudy.methods.ties import Clock
 from simstudy.settings import Range
 
 Member: TypeAlias = SmoothModel | CausalModel
@@ -90,14 +96,8 @@ class Stack(CurveMethod):
 
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
         require_events(cohort)
-        clock, times = Clock.of(cohort.time, cohort.event), "observed"
+        clock, cohort, times = latent_cohort(cohort, context)
         propensity = shared_propensity(self.forest.propensity, cohort, context)
-        if clock.moves(cohort.time):
-            times = "latent"
-            time = context.shared(
-                "latent times", lambda rng: clock.latent(cohort.time, cohort.event, rng)
-            )
-            cohort = replace(cohort, time=time)
         scored = replace(cohort, x=np.column_stack([cohort.x, propensity.scores]))
 
         thinned = _spaced(self.draws, self.forest.draws)

@@ -48,4 +48,6 @@ class Clock:
         return np.where(moved > 0, moved, moved[event].min() / 2)
 
     def read(self, latent: Posterior) -> Posterior:
-        return latent if self.ticks is None else TickingPosterior(latent, self.ticks, self.offset)
+        if self.ticks is None:
+            return latent
+        return TickingPosterior(latent, self.ticks, self.offset, latent.last_time - self.offset)
