@@ -14,6 +14,11 @@ from simstudy.methods.newton import Evaluation, maximise
 Ties: TypeAlias = Literal["efron", "breslow"]
 
 
+def _relative(log_risk: Floats) -> Floats:
+    """Risks over the largest one, kept above zero."""
+    return np.exp(np.maximum(log_risk - log_risk.max(), -300.0))
+
+
 class RiskSets:
     """Who is at risk at each event. Arrays given to its methods must be sorted by `order`.
 
@@ -77,6 +82,27 @@ class RiskSets:
 
         return float(log_risk[self.events].sum() - np.log(totals).sum()), derivatives
 
+    def expected(self, log_risk: Floats) -> Floats:
+        """Each subject's expected number of events, given the times at which they were at risk."""
+        risk = _relative(log_risk)
+        return risk * self._shares(1 / self._sums(risk))
+
+    def score_residuals(self, columns: Floats, log_risk: Floats) -> Floats:
+        """Each subject's term of the gradient in the coefficients of the (p, n) `columns`."""
+        risk = _relative(log_risk)
+        totals = self._sums(risk)
+        means = self._sums(columns * risk) / totals
+        result = -columns * self.expected(log_risk)
+        for row, column, mean in zip(result, columns, means, strict=True):
+            row += risk * self._shares(mean / totals)
+            row[self.events] += column[self.events] - self._tie_means(mean)
+        return result
+
+    def _tie_means(self, values: Floats) -> Floats:
+        """For each event, the mean of `values` over the events at its time."""
+        sizes = np.diff(self._starts, append=len(values))
+        return np.repeat(np.add.reduceat(values, self._starts) / sizes, sizes)
+
     def trace_gradient(self, columns: Floats, coefficients: Floats, matrix: Floats) -> Floats:
         """The gradient of tr(matrix × information) in the coefficients, for a symmetric matrix."""
         log_risk = coefficients @ columns
@@ -96,7 +122,7 @@ class RiskSets:
     def baseline(self, log_risk: Floats) -> "Baseline":
         """The cumulative hazard that goes with these fitted log risks."""
         top = float(log_risk.max())
-        totals = self._sums(np.exp(np.maximum(log_risk - top, -300.0)))
+        totals = self._sums(_relative(log_risk))
         jumps = np.add.reduceat(1 / totals, self._starts)
         return Baseline(self.times, np.cumsum(jumps[::-1]), top, self.last_time)
 

@@ -43,6 +43,22 @@ def log_odds(cases: ArrayLike, total: ArrayLike) -> Floats:
     return np.log(np.add(cases, 0.5) / (np.subtract(total, cases) + 0.5))
 
 
+def intercept(logit: Floats, label: Flags, weight: Floats) -> float:
+    odds = np.exp(np.clip(logit, -70.0, 70.0))
+    cases, total = weight @ label, weight.sum()
+    if cases >= total * (1 - 1e-12):
+        return 100.0
+    shift = cases / (weight @ odds)
+    for _ in range(200):
+        survive = 1 / (1 + shift * odds)
+        slope = weight * odds * survive
+        step = (cases - shift * slope.sum()) / (slope @ survive)
+        shift += step
+        if abs(step) < 1e-10 * shift:
+            break
+    return float(np.log(shift))
+
+
 def regress(columns: Floats, label: Flags, penalty: Floats | float = 0.0) -> Floats:
     """An intercept, then the coefficients of the standardised (p, n) `columns`."""
     stacked = np.ones((len(columns) + 1, len(label)))
