@@ -119,9 +119,9 @@ def test_a_wild_learning_rate_is_a_failed_fit(name, cohort):
         effects(name, cohort, learning_rate=1e30)
 
 
-def test_deepsurv_without_hidden_layers_is_breslow_cox(tied):
+def test_deepsurv_without_hidden_layers_is_cox(tied):
     bare = method("deepsurv", hidden=[], penalty=0, validation=0, epochs=600, patience=600)
-    ours, cox = (m.fit(tied, rng()).predict(tied.x).survival(TIMES) for m in (bare, Cox("breslow")))
+    ours, cox = (m.fit(tied, rng()).predict(tied.x).survival(TIMES) for m in (bare, Cox()))
     np.testing.assert_allclose(ours, cox, atol=1e-4)  # float32 weights on a flat optimum
 
 
@@ -131,19 +131,20 @@ def test_adding_a_constant_to_the_log_risk_leaves_the_curves(tied):
     shifted = replace(
         model,
         network=lambda x: model.network(x) + 50,
-        baseline=whole.sets.baseline(model.network(whole.x) + 50),
+        baseline=whole.baseline(model.network(whole.x) + 50),
     )
     np.testing.assert_allclose(*(m.predict(tied.x).survival(TIMES) for m in (model, shifted)))
 
 
-def test_partial_likelihood_and_its_slope_match_the_formula_with_ties(tied):
+def test_partial_likelihood_and_its_slope_match_efrons_formula(tied):
     likelihood = PartialLikelihood(tied, scaling(tied.x))
-    ordered, h = tied.take(likelihood.sets.order), rng().normal(size=len(tied))
+    ordered, h = tied.take(likelihood.order), rng().normal(size=len(tied))
     risks = torch.tensor(h, requires_grad=True)
-    terms = [
-        risks[i] - risks[ordered.time >= ordered.time[i]].logsumexp(0)
-        for i in np.flatnonzero(ordered.event)
-    ]
+    terms = []
+    for time in np.unique(ordered.time[ordered.event]):
+        failing = risks[(ordered.time == time) & ordered.event]
+        at_risk, leaving = risks[ordered.time >= time].exp().sum(), failing.exp().mean()
+        terms += [own - (at_risk - k * leaving).log() for k, own in enumerate(failing)]
     value = torch.stack(terms).mean()
     value.backward()
     assert likelihood.value(h) == pytest.approx(value.item())

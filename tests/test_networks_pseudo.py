@@ -1,18 +1,21 @@
 """The pseudo-outcomes of DR-DL and BJ-DL."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lifelines import KaplanMeierFitter
+from lifelines import CoxPHFitter, KaplanMeierFitter
 
 from simstudy.cohort import Sample
 from simstudy.curves import EXTREME, GridCurves, ShiftCurves
 from simstudy.methods.base import Model
 from simstudy.methods.networks import pseudo
-from simstudy.methods.networks.pseudo import Nuisance, censoring_hazard, pseudo_outcomes
+from simstudy.methods.networks.censoring import cox_censoring, marginal_censoring
+from simstudy.methods.networks.pseudo import Nuisance, pseudo_outcomes
+from tests.support import method
 
 HORIZONS = np.array([0.25, 0.5, 1.0, 1.25])
 # The nuisance curves carry 1e-9 of the pooled one, and are divided by values down to about 0.01.
@@ -48,13 +51,14 @@ def simulate(seed, n=80, ties=False, censoring=1.5, dependence=0.0):
     return Sample(x, np.minimum(t, c), t <= c, ("x",))
 
 
-def outcomes(sample, model, truncation):
+def outcomes(sample, model, truncation, censoring=marginal_censoring):
     """Doubly robust outcomes; Buckley-James ones with a truncation of 1."""
     nuisance = Nuisance.of(model, sample, HORIZONS)
-    return pseudo_outcomes(sample, nuisance, censoring_hazard(sample, nuisance.times, truncation))
+    return pseudo_outcomes(sample, nuisance, censoring(sample, nuisance.times, truncation))
 
 
-def by_the_formula(sample, model, truncation):
+def by_the_formula(sample, model, truncation, risk):
+    """`risk` is each subject's relative hazard of censoring."""
     y, event = sample.time, sample.event
     result = np.zeros((len(y), len(HORIZONS)))
     for i, k in np.ndindex(result.shape):
@@ -64,6 +68,8 @@ def by_the_formula(sample, model, truncation):
                 break
             lost, later = np.sum((y == c) & ~event), np.sum(y > c)
             a = lost / (lost + later) if later > truncation * len(y) else 0.0
+            at_risk = (y > c) | ((y == c) & ~event)
+            a = min(1 - (1 - a) ** (risk[i] / risk[at_risk].mean()), 1 - truncation / g)
             g *= 1 - a
             m = np.divide(*curve.survival(np.array([t, c]))[0])
             result[i, k] += ((c == y[i]) - a) * m / g
@@ -76,11 +82,33 @@ def kaplan_meier(sample):
     return Same(curve.index.to_numpy(), curve.to_numpy())
 
 
+@pytest.mark.parametrize("censoring", [marginal_censoring, cox_censoring])
 @seeds
 @given(st.integers(0, 10_000), st.booleans(), st.sampled_from([0, 0.1, 0.5, 1]))
-def test_outcomes_match_the_formula(seed, ties, truncation):
-    case = simulate(seed, 40, ties), Exponential(), truncation
-    np.testing.assert_allclose(outcomes(*case), by_the_formula(*case), **CLOSE)
+def test_outcomes_match_the_formula(censoring, seed, ties, truncation):
+    sample = simulate(seed, 40, ties, dependence=1)
+    risk = censoring(sample, Nuisance.of(Exponential(), sample, HORIZONS).times, truncation).risk
+    case = sample, Exponential(), truncation
+    np.testing.assert_allclose(outcomes(*case, censoring), by_the_formula(*case, risk), **CLOSE)
+
+
+def test_the_censoring_model_is_lifelines_cox_model():
+    sample = simulate(7, 2000, dependence=1)
+    times = np.unique(sample.time[~sample.event & (sample.time < 1)])
+    table = pd.DataFrame({"x": sample.x[:, 0], "time": sample.time})
+    theirs = CoxPHFitter().fit(table.assign(lost=np.isin(sample.time, times)), "time", "lost")
+    expected = theirs.predict_survival_function(table[:50], times[::100]).T
+    weights = cox_censoring(sample, times, 0).weights(np.arange(len(times))[::100] + 1)
+    np.testing.assert_allclose(1 / weights[:50], expected, atol=0.002)  # the prior's pull
+
+
+def test_a_censoring_model_without_a_maximum_still_gives_bounded_weights():
+    sample = simulate(8, 100)
+    lost = sample.time < np.quantile(sample.time, 0.03)
+    x = np.column_stack([sample.x, lost, 1e6 * (np.arange(100) == 0)])
+    times = np.sort(sample.time[lost])
+    weights = cox_censoring(replace(sample, x=x, event=~lost), times, 0.1).weights(np.arange(4))
+    assert weights.min() == 1 and 1.03 < weights.max() <= 10 + 1e-9
 
 
 @pytest.mark.parametrize("truncation", [0.1, 1])
@@ -106,20 +134,24 @@ def test_the_doubly_robust_mean_is_kaplan_meier_for_any_common_nuisance(ties):
 
 
 def test_outcomes_are_unbiased_if_either_model_is_right():
-    def bias(model, truncation, dependence):
+    def bias(name, model, dependence, **settings):
         sample = simulate(3, 40_000, dependence=dependence)
         model.block = 1 << 16
-        error = outcomes(sample, model, truncation) - Exponential().predict(sample.x).survival(
-            HORIZONS
-        )
+        error = method(name, **settings).outcomes(sample, Nuisance.of(model, sample, HORIZONS))
+        error -= Exponential().predict(sample.x).survival(HORIZONS)
         error = error[sample.x[:, 0] > 0, 2]
         return abs(error.mean()) / error.std() * np.sqrt(len(error))
 
     # In standard errors.
-    assert bias(Exponential(), 0.1, dependence=1) < 3.5
-    assert bias(Exponential(), 1, dependence=1) < 3.5
-    assert bias(Exponential(-1), 0.1, dependence=0) < 3.5
-    assert bias(Exponential(-1), 1, dependence=0) > 10
+    right, wrong = Exponential(), Exponential(-1)
+    assert bias("dr_dl", right, dependence=1) < 3.5
+    assert bias("dr_dl", right, dependence=1, censoring="marginal") < 3.5
+    assert bias("bj_dl", right, dependence=1) < 3.5
+    for dependence in (-0.5, 0, 1):
+        assert bias("dr_dl", wrong, dependence) < 3.5
+    assert bias("dr_dl", wrong, dependence=0, censoring="marginal") < 3.5
+    assert bias("dr_dl", wrong, dependence=1, censoring="marginal") > 10
+    assert bias("bj_dl", wrong, dependence=0) > 10
 
 
 @pytest.mark.parametrize("truncation", [0.1, 1])
@@ -137,8 +169,8 @@ def test_a_mass_of_censorings_at_the_end_leaves_the_weights_bounded():
     ended = Sample(
         sample.x, np.minimum(sample.time, 0.5), sample.event & (sample.time < 0.5), ("x",)
     )
-    hazard = censoring_hazard(ended, np.unique(ended.time[~ended.event]), 0.1)
-    assert hazard[-1] == 0 and 0.1 < np.prod(1 - hazard) < 1
+    jumps = marginal_censoring(ended, np.unique(ended.time[~ended.event]), 0.1).jumps
+    assert jumps[-1] == 0 and 0.1 < np.exp(-jumps.sum()) < 1
 
 
 def test_a_subject_who_outlives_their_curve_is_imputed_from_the_whole_sample():

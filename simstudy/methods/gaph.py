@@ -44,7 +44,8 @@ class Gaph(Learner):
 
     #: The dimension of each spline, counting the constant and the line.
     basis_size: Annotated[int, Range(3, 50)] = 10
-    ties: Ties = "breslow"
+    #: mgcv has Breslow's, which understates the hazard where many events are tied.
+    ties: Ties = "efron"
 
     preload: ClassVar[tuple[str, ...]] = ("scipy.linalg.lapack",)
 

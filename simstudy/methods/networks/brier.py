@@ -6,7 +6,7 @@ Up to a constant, each method's Brier loss is the squared error against a pseudo
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from simstudy.methods.base import Learner, Model
 from simstudy.methods.context import Context
 from simstudy.methods.design import Design
 from simstudy.methods.forest.survival import SurvivalForest
-from simstudy.methods.networks.pseudo import Nuisance, censoring_hazard, pseudo_outcomes
+from simstudy.methods.interpolation import Interpolation
+from simstudy.methods.networks.censoring import Censoring, cox_censoring, marginal_censoring
+from simstudy.methods.networks.pseudo import Nuisance, pseudo_outcomes
 from simstudy.methods.registry import describe
 from simstudy.methods.scaling import scaling
 from simstudy.settings import Count, NonNegative, Positive, Range
@@ -36,13 +38,13 @@ def decreasing(values: Floats) -> Floats:
 class BrierModel(Model):
     design: Design
     networks: Callable[[Floats], Floats]
-    horizons: Floats
+    interpolation: Interpolation
     last_time: float
     block: int = 2048
 
     def predict(self, x: Floats) -> GridCurves:
         values = decreasing(self.networks(self.design(x)))
-        return GridCurves(self.horizons, values, self.last_time, linear=True)
+        return self.interpolation.curves(values, self.last_time)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class BrierNetworks(Learner):
     #: A small sample gets as many more epochs as make up this many steps.
     min_steps: Count = 100
 
+    revision: ClassVar[int] = 2
     preload: ClassVar[tuple[str, ...]] = ("scipy.optimize", "simstudy.methods.networks.stacked")
 
     @abstractmethod
@@ -89,19 +92,23 @@ class BrierNetworks(Learner):
 
         design = scaling(sample.x)
         networks = train(self, design(sample.x), self.outcomes(sample, nuisance), rng)
-        return BrierModel(design, networks, nuisance.horizons, float(sample.time.max()))
+        interpolation = Interpolation.of(nuisance.horizons, sample.time, sample.event)
+        return BrierModel(design, networks, interpolation, float(sample.time.max()))
 
 
 @dataclass(frozen=True)
 class DoublyRobustNetworks(BrierNetworks):
-    """Unbiased for S(t|x) if the nuisance model is right, or censoring is independent of x."""
+    """Unbiased for S(t|x) if the nuisance model or the model of censoring is right."""
 
-    #: The censoring hazard counts as zero once only this share of the arm remains at risk.
+    #: G(u|x) from a Cox model, as in the paper, or the scripts' Kaplan-Meier curve, without x.
+    censoring: Literal["cox", "marginal"] = "cox"
+    #: The censoring hazard counts as zero once only this share of the arm remains at risk, and for
+    #: a subject whose G has fallen this low.
     truncation: Annotated[float, Range(0, 1)] = 0.1
 
     def outcomes(self, sample: Sample, nuisance: Nuisance) -> Floats:
-        hazard = censoring_hazard(sample, nuisance.times, self.truncation)
-        return pseudo_outcomes(sample, nuisance, hazard)
+        fit = cox_censoring if self.censoring == "cox" else marginal_censoring
+        return pseudo_outcomes(sample, nuisance, fit(sample, nuisance.times, self.truncation))
 
 
 @dataclass(frozen=True)
@@ -109,4 +116,5 @@ class BuckleyJamesNetworks(BrierNetworks):
     """Unbiased for S(t|x) if the nuisance model is right."""
 
     def outcomes(self, sample: Sample, nuisance: Nuisance) -> Floats:
-        return pseudo_outcomes(sample, nuisance, np.zeros(len(nuisance.times)))
+        no_hazard = Censoring(np.zeros(len(nuisance.times)), np.ones(len(sample)))
+        return pseudo_outcomes(sample, nuisance, no_hazard)

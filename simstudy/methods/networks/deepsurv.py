@@ -17,26 +17,22 @@ from simstudy.methods.scaling import scaling
 from simstudy.settings import Count, NonNegative, Positive, Range
 
 
-class PartialLikelihood:
-    """Breslow's log partial likelihood per event, as a function of the log risks at `x`."""
+class PartialLikelihood(RiskSets):
+    """Efron's log partial likelihood per event, as a function of the log risks at `x`."""
 
     def __init__(self, sample: Sample, design: Design) -> None:
-        self.sets = RiskSets(sample.time, sample.event, "breslow")
-        ordered = sample.take(self.sets.order)
-        self.x = design(ordered.x)
-        self._event = ordered.event
-        self._passed = np.searchsorted(self.sets.times, ordered.time, side="right")
+        super().__init__(sample.time, sample.event, "efron")
+        self.x, self._event = design(sample.x[self.order]), sample.event[self.order]
 
     def value(self, log_risk: Floats) -> float:
         # The floor keeps a risk set of one outlying subject from summing to zero.
         log_risk = np.maximum(log_risk, log_risk.max() - 300.0)
-        return self.sets.likelihood(log_risk[None], np.ones(1))[0] / len(self.sets.events)
+        return self.likelihood(log_risk[None], np.ones(1))[0] / len(self.events)
 
     def slope(self, log_risk: Floats) -> Floats:
         """The gradient of minus `value`: expected less observed events, for each subject."""
-        baseline = self.sets.baseline(log_risk)
-        expected = np.append(0.0, baseline.hazard)[self._passed] * baseline.curves(log_risk).risk
-        return (expected - self._event) / len(self.sets.events)
+        risk = np.exp(np.maximum(log_risk - log_risk.max(), -300.0))
+        return (risk * self._shares(1 / self._sums(risk)) - self._event) / len(self.events)
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ class DeepSurvModel(Model):
 
 @dataclass(frozen=True)
 class DeepSurv(Learner):
-    """S(t|x) = exp(-Λ0(t) exp h(x)), with h trained on the partial likelihood and Breslow's Λ0."""
+    """S(t|x) = exp(-Λ0(t) exp h(x)), with h trained on the partial likelihood and Efron's Λ0."""
 
     #: The units in each hidden layer.
     hidden: tuple[Annotated[int, Range(1, 10_000)], ...] = (25, 25)
@@ -68,6 +64,7 @@ class DeepSurv(Learner):
     #: The share of subjects held out to choose the epoch. With 0, the training set chooses it.
     validation: Annotated[float, Range(0, 0.5)] = 0.2
 
+    revision: ClassVar[int] = 2
     preload: ClassVar[tuple[str, ...]] = ("simstudy.methods.networks.risk",)
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> DeepSurvModel:
@@ -83,7 +80,7 @@ class DeepSurv(Learner):
             training = PartialLikelihood(sample.take(~held), design)
             validation = PartialLikelihood(sample.take(held), design)
         network = train(self, training, validation, rng)
-        return DeepSurvModel(design, network, whole.sets.baseline(network(whole.x)))
+        return DeepSurvModel(design, network, whole.baseline(network(whole.x)))
 
 
 def _held_out(event: Flags, share: float, rng: np.random.Generator) -> Flags:

@@ -1,7 +1,7 @@
 """Pseudo-outcomes D whose conditional mean is S(t|x) (Steingrimsson and Morrison, 2020).
 
-With m(u, x) = S̃(t|x) / S̃(u|x) from a nuisance model, a_c the censoring hazard at c, G its
-Kaplan–Meier curve, and C = 1 for a subject censored by t,
+With m(u, x) = S̃(t|x) / S̃(u|x) from a nuisance model, a_c the censoring hazard at c given x,
+G(u) = Π_{c ≤ u} (1 - a_c), and C = 1 for a subject censored by t,
 
     D = 1(Y > t) / G(t) + C m(Y, x) / G(Y) - Σ m(c, x) a_c / G(c),
 
@@ -16,6 +16,7 @@ import numpy as np
 from simstudy.cohort import Floats, Ints, Sample
 from simstudy.methods.base import Model
 from simstudy.methods.cox import RiskSets
+from simstudy.methods.networks.censoring import Censoring
 
 #: The nuisance curves are read at about this many censoring times, which keeps the cost linear.
 RUNS = 64
@@ -54,34 +55,24 @@ class Nuisance:
         return cls(horizons, times, edges, survival[:, place[:k]], survival[:, place[k:]])
 
 
-def censoring_hazard(sample: Sample, times: Floats, truncation: float) -> Floats:
-    """a_c at the censoring `times`; zero once under the share `truncation` would stay at risk.
-
-    That keeps G above `truncation`. Events precede censorings at a tie, so they are not at risk.
-    """
-    later = len(sample) - np.searchsorted(np.sort(sample.time), times, side="right")
-    censored = np.sort(sample.time[~sample.event])
-    count = np.searchsorted(censored, times, side="right") - np.searchsorted(censored, times)
-    return np.where(later > truncation * len(sample), count / (count + later), 0.0)
-
-
-def pseudo_outcomes(sample: Sample, nuisance: Nuisance, hazard: Floats) -> Floats:
-    """D for each subject and horizon, given a_c at `nuisance.times`."""
+def pseudo_outcomes(sample: Sample, nuisance: Nuisance, censoring: Censoring) -> Floats:
+    """D for each subject and horizon, given G at `nuisance.times`."""
     times, edges, horizons = nuisance.times, nuisance.edges, nuisance.horizons
-    # 1/G after each number of censoring times. Its increments are a_c / G(c).
-    inverse = np.append(1.0, 1 / np.cumprod(1 - hazard))
     faced = np.where(
         sample.event,
         np.searchsorted(times, sample.time),
         np.searchsorted(times, sample.time, side="right"),
     )
-    low, high = inverse[edges[:-1]], inverse[edges[1:]]
+    # The increments of 1/G are a_c / G(c).
+    at_edges, at_exit = censoring.weights(edges), censoring.weights(faced[:, None])
+    low, high = at_edges[:, :-1], at_edges[:, 1:]
     weights = np.zeros((len(sample), len(edges)))  # of m in each run, after a column of zeros
-    weights[:, 1:] = low - np.clip(inverse[faced, None], low, high)
+    weights[:, 1:] = low - np.clip(at_exit, low, high)
     lost = np.flatnonzero(~sample.event & (sample.time <= horizons[-1]))
-    weights[lost, np.searchsorted(edges, faced[lost])] += inverse[faced[lost]]
+    weights[lost, np.searchsorted(edges, faced[lost])] += at_exit[lost, 0]
     weights[:, 1:] /= nuisance.at_runs
 
     passed = np.searchsorted(times, horizons, side="right")
     sums = np.cumsum(weights, axis=1, out=weights)[:, np.searchsorted(edges, passed)]
-    return (sample.time[:, None] > horizons) * inverse[passed] + nuisance.at_horizons * sums
+    observed = (sample.time[:, None] > horizons) * censoring.weights(passed)
+    return observed + nuisance.at_horizons * sums

@@ -1,7 +1,7 @@
 """The method: an initial fit to both arms together, then targeting in each."""
 
 from dataclasses import dataclass, field, replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from simstudy.methods.classifiers.gam import LogisticGam
 from simstudy.methods.classifiers.logistic import Logistic
 from simstudy.methods.classifiers.super_learner import Folds, SuperLearner
 from simstudy.methods.context import Context
+from simstudy.methods.interpolation import Interpolation
 from simstudy.methods.propensity import Propensity, shared_propensity
 from simstudy.methods.tshee.hazards import Hazards, PerArm, discretise
 from simstudy.methods.tshee.targeting import bounded, target, tilted
@@ -40,8 +41,8 @@ class TargetedModel(Model):
     """One arm's curves. Its training rows are the whole cohort's."""
 
     arm: int
-    #: The right edges of the periods in which the arm has anyone at risk.
-    edges: Floats
+    #: Its knots are the right edges of the periods in which the arm has anyone at risk.
+    interpolation: Interpolation
     last_time: float
     event: Hazards
     censoring: Hazards
@@ -51,10 +52,10 @@ class TargetedModel(Model):
 
     def initial(self, x: Floats, training: Ints) -> tuple[Floats, Floats]:
         """The hazards before targeting, and the inverse chance of being observed at risk."""
-        score = self.propensity.at(x, training)
+        score, periods = self.propensity.at(x, training), len(self.interpolation.knots)
         assigned = np.maximum(score if self.arm else 1 - score, self.floor)
-        uncensored = np.cumprod(1 - self.censoring.predict(x, self.arm, len(self.edges)), axis=1)
-        hazard = bounded(self.event.predict(x, self.arm, len(self.edges)))
+        uncensored = np.cumprod(1 - self.censoring.predict(x, self.arm, periods), axis=1)
+        hazard = bounded(self.event.predict(x, self.arm, periods))
         return hazard, 1 / (assigned[:, None] * np.maximum(uncensored, self.floor))
 
     def predict(self, x: Floats) -> GridCurves:
@@ -62,12 +63,12 @@ class TargetedModel(Model):
 
     def predict_own(self, x: Floats, training: Ints) -> GridCurves:
         hazard = tilted(*self.initial(x, training), self.steps)
-        return GridCurves(self.edges, np.cumprod(1 - hazard, axis=1), self.last_time, linear=True)
+        return self.interpolation.curves(np.cumprod(1 - hazard, axis=1), self.last_time)
 
 
 @dataclass(frozen=True)
 class Tshee(CurveMethod):
-    """S(t|x, z) = Π (1 - h_j(x, z)) over the periods up to t, joined by straight lines.
+    """S(t|x, z) = Π (1 - h_j(x, z)) over the periods up to t, interpolated within a period.
 
     Targeting makes each arm's mean curve doubly robust: it is consistent if the event hazard is
     right, or if the propensity and the censoring hazard both are. One subject's curve is not.
@@ -84,6 +85,8 @@ class Tshee(CurveMethod):
     floor: Probability = 0.001
     #: The most targeting steps; 0 keeps the initial fit.
     iterations: CountOrZero = 100
+
+    revision: ClassVar[int] = 2
 
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
         members = [cohort.treatment == arm for arm in (0, 1)]
@@ -105,8 +108,9 @@ class Tshee(CurveMethod):
             periods = int(spells.length[member].max())
             last_time = float(cohort.time[member].max())
             own_edges = np.minimum(edges[:periods], last_time)
+            interpolation = Interpolation.of(own_edges, cohort.time, cohort.event)
             model = TargetedModel(
-                arm, own_edges, last_time, event, censoring, propensity, self.floor
+                arm, interpolation, last_time, event, censoring, propensity, self.floor
             )
             hazard, weight = model.initial(cohort.x[member], np.flatnonzero(member))
             own = replace(spells.take(member), periods=periods)
