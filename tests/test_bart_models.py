@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, special
 
 from simstudy.cohort import Sample
+from simstudy.curves import ShiftPosterior
 from simstudy.estimands import MEDIAN, Estimand
 from simstudy.methods.bart.aft import sample_posterior
 from simstudy.methods.bart.bins import Bins
@@ -73,7 +74,8 @@ def coverage_on_own_prior(rng, mixture, censor_at, n=120):
         ),
         survival(0.0, f),
     )
-    intervals = (credible_interval(model.predict(x).draws(estimand)) for estimand in ESTIMANDS)
+    posterior = ShiftPosterior(model.location(x), model.error)
+    intervals = (credible_interval(posterior.draws(estimand)) for estimand in ESTIMANDS)
     return [
         np.mean((low <= t) & (t <= high)) for t, (low, high) in zip(truths, intervals, strict=True)
     ]
@@ -102,14 +104,14 @@ def test_sigma_is_recovered_under_heavy_censoring(name, settings):
     rng = np.random.default_rng(2)
     sample = lognormal_sample(rng, 3000, 0.6)
     assert 0.58 < 1 - sample.event.mean() < 0.66
-    model = method(name, draws=400, **settings).fit(sample, rng)
+    model = method(name, draws=400, **settings).posterior(sample, rng)
     assert model.error.sigma.mean() == pytest.approx(0.6, abs=0.04)  # three standard errors
     assert not model.error.means.any()  # one centred component is a plain normal
 
 
 def test_every_mixture_draw_is_a_centred_distribution():
     rng = np.random.default_rng(3)
-    error = method("aft_bart_np", trees=10).fit(lognormal_sample(rng, 200, 1.0), rng).error
+    error = method("aft_bart_np", trees=10).posterior(lognormal_sample(rng, 200, 1.0), rng).error
     assert error.weights.shape == (1000, 200)
     np.testing.assert_allclose(error.weights.sum(axis=1), 1, atol=1e-12)
     np.testing.assert_allclose((error.weights * error.means).sum(axis=1), 0, atol=1e-12)
