@@ -37,8 +37,17 @@ def test_default_is_doubly_robust_rmst_where_a_tenth_of_each_arm_is_followed(gbs
     assert (found.estimand.kind, found.estimand.at) == ("rmst", 1900)
     assert (gbsg.time >= 1900).groupby(gbsg.horTh).mean().min() >= 0.1
     assert (gbsg.time >= 2000).groupby(gbsg.horTh).mean().min() < 0.1
-    named = simstudy.average_effect(gbsg, **COLUMNS, method="aiptw_aipcw", horizon=1900)
+    named = simstudy.average_effect(gbsg, **COLUMNS, method="tmle", horizon=1900)
     assert found == named
+
+
+def test_a_file_gives_what_its_dataframe_gives(gbsg, tmp_path):
+    gbsg.to_csv(file := tmp_path / "x.csv", index=False, encoding="utf-16")
+    asked = {**COLUMNS, "method": "cox"}
+    assert simstudy.average_effect(str(file), **COLUMNS) == simstudy.average_effect(gbsg, **COLUMNS)
+    found = simstudy.estimate(file, **asked, encoding="utf-16")
+    np.testing.assert_array_equal(found, simstudy.estimate(gbsg, **asked))
+    assert (found.index.name, found.index[0]) == ("line", 2)
 
 
 def test_cox_survival_matches_lifelines_on_the_frames_index(gbsg):
@@ -56,7 +65,7 @@ def test_cox_survival_matches_lifelines_on_the_frames_index(gbsg):
 def test_a_parametric_median_beyond_follow_up_is_not_reached(gbsg):
     encoded, treated = dummies(gbsg), gbsg.horTh == "yes"
     medians = WeibullAFTFitter().fit(encoded[treated], "time", "cens").predict_median(encoded)
-    beyond = medians > gbsg.time[treated].max()
+    beyond = medians > gbsg.time[treated].nlargest(5).min()
     asked = {**COLUMNS, "method": "aft_weibull", "estimand": "median"}
     with pytest.warns(DataWarning, match="not reached"):
         found = simstudy.estimate(gbsg, **asked)
@@ -81,7 +90,7 @@ def test_a_bayesian_method_has_intervals_and_follows_its_seed(gbsg):
 @pytest.mark.parametrize(
     ("asked", "message"),
     [
-        ({"horizon": 5000}, "largest horizon that works is 2563"),
+        ({"horizon": 5000}, "largest horizon that works is 2388"),
         ({"method": "km"}, "only an average effect"),
         ({"method": "coxx"}, "did you mean 'cox'"),
         ({"estimand": "median", "horizon": 3}, "a horizon goes with"),

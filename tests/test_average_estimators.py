@@ -117,7 +117,7 @@ def test_direct_weighting_and_its_diagnostics_follow_their_formulas():
         {
             "effective_control": sizes[0],
             "effective_treated": sizes[1],
-            "effective_sample_size": sum(sizes),
+            "effective_sample_size": min(sizes),
             "largest_weight": weight.max(),
             "unfollowed": np.mean(at_end < 0.5),
             "floored": np.mean((e < 0.2) | (g < 0.5)),

@@ -1,64 +1,150 @@
-"""The average effect by several estimators, whose agreement is a check on each."""
+"""The average effect of a user's cohort, and other estimators beside it as a check."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
-from simstudy.analysis.question import Choice
+from simstudy.analysis import refusals
+from simstudy.analysis.data import Data
+from simstudy.analysis.question import AVERAGE_METHOD, Choice
+from simstudy.analysis.refusals import PER_COEFFICIENT, Refusal
 from simstudy.cohort import Cohort, Floats
 from simstudy.errors import FitError, one_line
 from simstudy.estimands import Estimand
-from simstudy.methods.apply import average_effect
-from simstudy.methods.average.direct import AiptwAipcw
-from simstudy.methods.average.fits import Fits
+from simstudy.methods import apply
+from simstudy.methods.average.estimator import Estimator
+from simstudy.methods.average.tmle import Tmle
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context
 
 #: The estimators that every analysis shows, and what each adjusts for.
 COMPARED = {
+    AVERAGE_METHOD: "doubly robust",
     "km": "Kaplan-Meier, unadjusted",
     "iptw_km": "Kaplan-Meier, weighted for treatment",
     "gformula": "standardised over Cox models",
-    "aiptw_aipcw": "doubly robust",
+    "aiptw_aipcw": "doubly robust, with unbounded weights",
 }
+#: The work that nobody asked for is bounded, for one fit and for all its resamples. A regression
+#: on p columns counts as n (p + 10)², and a billion of that take some seconds.
+_MOST_WORK, _MOST_RESAMPLING = 5e8, 2e9
+
+Line = dict[str, object]
 
 
-def line(method: str, description: str, average: Average, note: str = "") -> dict[str, object]:
+def line(method: str, description: str, average: Average, note: str = "") -> Line:
     figures = {key: getattr(average, key) for key in ("estimate", "se", "lower", "upper")}
     return {"method": method, "description": description, **figures, "note": note}
 
 
-def scores(cohort: Cohort, estimand: Estimand, context: Context) -> Floats:
-    """Each subject's term of the doubly robust average: a noisy but unshrunk effect."""
-    return AiptwAipcw().scores(Fits.of(cohort, estimand, context))
+def cause(error: Exception) -> str:
+    """Why a part of an analysis is missing, in words that a report may print."""
+    if isinstance(error, Refusal):
+        return error.reason
+    kind = "" if isinstance(error, FitError) else f"{type(error).__name__}: "
+    return kind + one_line(error)
 
 
-def compare(
-    main: Choice, cohort: Cohort, estimand: Estimand, context: Context
-) -> tuple[Average, pd.DataFrame]:
-    """The main estimate, and the table of it and the others. Only its own failure is raised."""
-
-    def attempt(choice: Choice) -> tuple[Average, str]:
-        own = Context(context.key, choice.name, context.bootstrap, memo=context.memo)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", RuntimeWarning)
-            average = average_effect(choice.method, cohort, estimand, own)
-        causes = (w.message for w in caught if issubclass(w.category, RuntimeWarning))
-        return average, one_line(next(causes, "")) if np.isnan(average.se) else ""
-
+@contextmanager
+def with_way_out(choice: Choice, data: Data, default: str) -> Iterator[None]:
+    """Add to a FitError the method's name, and what the user can do."""
     try:
-        found, note = attempt(main)
+        yield
     except FitError as error:
-        raise FitError(f"{main.name}: {error}") from error
-    lines = [line(main.name, "as chosen", found, note)]
-    for name, description in COMPARED.items():
+        option = data.encoding.layout.option
+        ways = [f"use the default, {option('method', default)}"] * (choice.name != default)
+        if isinstance(error, Refusal) and error.covariate:
+            ways.append(f"correct that covariate or drop it, {option('exclude', error.covariate)}")
+        elif ways and data.cohort.names and not isinstance(error, Refusal):
+            ways.append(f"name fewer covariates with {option('covariates')}")
+        advice = f"; {', or '.join(ways)}" if ways else ""
+        raise FitError(f"{choice.name}: {error}{advice}") from error
+
+
+def checked(choice: Choice, data: Data, estimand: Estimand, context: Context) -> Average:
+    """The method's average, or a `Refusal`. The default has bounds and intervals of its own."""
+    method, cohort = choice.method, data.cohort
+    if isinstance(method, Tmle):
+        return apply.average_effect(method, cohort, estimand, context)
+    refusals.check_arm_sizes(method, data)
+    if isinstance(method, Estimator):
+        refusals.check_support(method.support(cohort, estimand, context), data, estimand)
+    average = apply.average_effect(method, cohort, estimand, context)
+    return refusals.checked_average(average, estimand)
+
+
+def noted(compute: Callable[[], Average]) -> tuple[Average, str]:
+    """An average, and the cause if it has no standard error."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        average = compute()
+    causes = [w.message for w in caught if issubclass(w.category, RuntimeWarning)]
+    return average, one_line(causes[-1]) if causes and np.isnan(average.se) else ""
+
+
+def beside(compute: Callable[[], Average]) -> tuple[Average, str]:
+    """As `noted`, for an average that was not asked for: whatever goes wrong is only a note."""
+    try:
+        return noted(compute)
+    except Exception as error:
+        verdict = "refused" if isinstance(error, Refusal) else "failed"
+        return Average(np.nan), f"{verdict}: {cause(error)}"
+
+
+def by_subject(
+    cohort: Cohort, estimand: Estimand, context: Context
+) -> tuple[Floats, Floats, Floats | None]:
+    """The default's propensities, weights and doubly robust scores, in the cohort's order.
+
+    If it cannot be fitted they are NaN and None, and its line of the table has the cause.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            fit = Tmle().fit(cohort, estimand, context)
+    except Exception:
+        return np.full(len(cohort), np.nan), np.full(len(cohort), np.nan), None
+    return fit.propensity, fit.weights, fit.scores
+
+
+def description(choice: Choice) -> str:
+    same = (
+        text for name, text in COMPARED.items() if Choice.built_in(name).method == choice.method
+    )
+    return next(same, "as chosen")
+
+
+def comparisons(main: Choice, data: Data, estimand: Estimand, context: Context) -> list[Line]:
+    """A line for each of `COMPARED` but the main estimator."""
+    lines = []
+    for name, text in COMPARED.items():
         choice = Choice.built_in(name)
         if choice.method == main.method:
-            lines[0]["description"] = description
             continue
-        try:
-            lines.append(line(name, description, *attempt(choice)))
-        except FitError as error:
-            lines.append(line(name, description, Average(np.nan), f"failed: {error}"))
-    return found, pd.DataFrame(lines)
+        resamples, limit = _affordable(choice, data.cohort, context.bootstrap)
+        average, note = Average(np.nan), ""
+        if resamples is not None:
+            own = replace(context, method=name, bootstrap=resamples)
+            average, note = beside(partial(checked, choice, data, estimand, own))
+        if resamples is None or np.isnan(average.se):
+            note = note or limit
+        lines.append(line(name, text, average, note))
+    return lines
+
+
+def _affordable(choice: Choice, cohort: Cohort, resamples: int) -> tuple[int | None, str]:
+    """The resamples that a comparison gets, or None to skip it, and why if it is cut short."""
+    if not (isinstance(choice.method, Estimator) and choice.method.nuisances):
+        return resamples, ""
+    n, columns = cohort.x.shape
+    treated, work = int(cohort.treatment.sum()), n * (columns + 10) ** 2
+    if min(treated, n - treated) <= PER_COEFFICIENT * columns:
+        return None, "skipped: the smaller arm has too few subjects for so many covariates"
+    if work > _MOST_WORK:
+        return None, "skipped: in a cohort this large it is fitted only as the chosen method"
+    if work * resamples > _MOST_RESAMPLING:
+        return 0, "no interval: a cohort this large is resampled only for the chosen method"
+    return resamples, ""

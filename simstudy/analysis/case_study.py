@@ -1,8 +1,9 @@
 """`analyze`: the whole case-study analysis of one cohort."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,11 @@ import pandas as pd
 from simstudy.analysis import averages, fitting
 from simstudy.analysis.balance import Balance
 from simstudy.analysis.data import Data, prepare
-from simstudy.analysis.estimation import AverageEffect
-from simstudy.analysis.export import check_folder, keys_of
+from simstudy.analysis.estimation import AverageEffect, Source, frame_of
+from simstudy.analysis.export import keys_of
 from simstudy.analysis.individual import Individual, individual_part
 from simstudy.analysis.layout import Layout
 from simstudy.analysis.question import AVERAGE_METHOD, INDIVIDUAL_METHOD, Choice, estimand_for
-from simstudy.analysis.reading import read_table
 from simstudy.analysis.splits import Splits
 from simstudy.analysis.threads import one_thread
 from simstudy.errors import FitError, InputError
@@ -36,13 +36,19 @@ class Analysis:
     average: AverageEffect
     averages: pd.DataFrame
     balance: Balance
-    #: None for an average-effect method.
+    #: None for an average-effect method, and where the default method cannot be fitted.
     individual: Individual | None
     #: The method, seed and so on, for the record.
     settings: dict[str, Any] = field(default_factory=dict)
+    #: Why the default method gives no individual effects, if it does not.
+    unfitted: str = ""
+    #: The files that were read, which writing must spare.
+    inputs: tuple[Path, ...] = ()
 
     @property
     def _individual(self) -> Individual:
+        if self.unfitted:
+            raise FitError(f"{self.settings['method']}: {self.unfitted}")
         if self.individual is None:
             raise InputError(f"{self.settings['method']} gives only an average effect")
         return self.individual
@@ -94,12 +100,12 @@ class Analysis:
 
 
 def analyze(
-    df: pd.DataFrame | str | os.PathLike[str],
+    df: Source,
     time: Hashable = "time",
     event: Hashable = "event",
     treatment: Hashable = "treatment",
     covariates: Iterable[Hashable] | None = None,
-    method: str | Mapping[str, Any] = INDIVIDUAL_METHOD,
+    method: str | Mapping[str, Any] | None = None,
     estimand: str | None = None,
     horizon: float | None = None,
     seed: int = 1,
@@ -116,20 +122,26 @@ def analyze(
 
     `df` is a DataFrame or a file, and the other arguments are those of `estimate`. `resamples`
     counts the bootstrap resamples and the subsamples behind intervals that need them. With `out`,
-    the report is written to that folder.
+    the report is written to that folder. Without a `method`, the individual effects are those of
+    `stack`, and the average effect is given even if that cannot be fitted.
     """
-    choice = Choice.of(method, config_dir)
+    choice = Choice.of(INDIVIDUAL_METHOD if method is None else method, config_dir)
     layout = Layout.of(
         time=time, event=event, treatment=treatment, covariates=covariates, **options
     )
-    source = ""
-    if isinstance(df, str | os.PathLike):
-        source, df = Path(df).name, read_table(df, layout, sheet=sheet, encoding=encoding)
-    data = prepare(df, layout)
+    frame = frame_of(df, layout, sheet, encoding)
+    inputs = [df] if isinstance(df, str | os.PathLike) else []
+    data = prepare(frame, layout)
     if out is not None:
-        check_folder(Path(out).expanduser())
+        from simstudy.analysis.folder import check_folder
+
+        check_folder(Path(out).expanduser(), inputs)
     fitting.warn(data.notes)
-    analysis = carry_out(source, df, data, choice, (estimand, horizon, quantile), seed, resamples)
+    question = estimand, horizon, quantile
+    analysis = carry_out(
+        Path(inputs[0]).name if inputs else "", frame, data, choice, question, seed, resamples,
+        named=method is not None, inputs=inputs,
+    )  # fmt: skip
     if out is not None:
         analysis.write(out)
     return analysis
@@ -143,8 +155,15 @@ def carry_out(
     question: tuple[str | None, float | None, float | None],
     seed: int,
     resamples: int,
+    *,
+    named: bool = True,
+    inputs: Sequence[str | os.PathLike[str]] = (),
 ) -> Analysis:
-    """`question` is the estimand's name, horizon and quantile, as the user gave them."""
+    """`question` is the estimand's name, horizon and quantile, as the user gave them.
+
+    `inputs` are the files that were read. Only a failure of what was asked for is raised: the
+    method if the user `named` it, and otherwise the default average effect.
+    """
     cohort, (name, horizon, quantile) = data.cohort, question
     # Quantiles have no doubly robust average here, so the horizon then serves an average RMST.
     untimed = name in ("median", "quantile") or (name is None and quantile is not None)
@@ -155,27 +174,34 @@ def carry_out(
     per_subject = isinstance(choice.method, IndividualMethod)
 
     with one_thread(choice.method):
-        covariates = [Splits.of(*pair) for pair in data.values()]
-        balance = Balance.of(data, covariates)
         main = Choice.built_in(AVERAGE_METHOD) if per_subject else choice
-        try:
-            average, table = averages.compare(main, cohort, averaged, context)
-        except FitError as error:
-            broken = ", ".join(dict.fromkeys(balance.positivity.covariate))
-            raise FitError(f"{error}{broken and f'; positivity fails for {broken}'}") from error
-        individual = None
-        if per_subject:
-            scores = averages.scores(cohort, averaged, context)
-            context.memo.clear()
+        estimate = partial(
+            averages.checked, main, data, averaged, replace(context, method=main.name)
+        )
+        with averages.with_way_out(main, data, AVERAGE_METHOD):
+            average, note = (averages.beside if per_subject and named else averages.noted)(estimate)
+        lines = [averages.line(main.name, averages.description(main), average, note)]
+        lines += averages.comparisons(main, data, averaged, context)
+        propensity, weights, scores = averages.by_subject(cohort, averaged, context)
+        context.memo.clear()
+        covariates = [Splits.of(*pair) for pair in data.values()]
+        balance = Balance.of(data, covariates, propensity, weights)
+
+        individual, unfitted = None, ""
+        if per_subject and named:
+            with averages.with_way_out(choice, data, INDIVIDUAL_METHOD):
+                individual = individual_part(data, covariates, choice, asked, scores, context)
+        elif per_subject:
             try:
                 individual = individual_part(data, covariates, choice, asked, scores, context)
-            except FitError as error:
-                raise FitError(f"{choice.name}: {error}") from error
-            if individual.average and not untimed:
-                row = averages.line(choice.name, "the mean of its effects", individual.average)
-                table = pd.concat([table, pd.DataFrame([row])], ignore_index=True)
+            except Exception as error:
+                unfitted = averages.cause(error)
+        if individual and individual.average and not untimed:
+            mean = individual.average, individual.average_note
+            lines.append(averages.line(choice.name, "the mean of its effects", *mean))
     settings = {"method": choice.name, **choice.settings, "seed": seed, "resamples": resamples}
     return Analysis(
         source, data, keys_of(frame, data.identifiers),
-        AverageEffect(**vars(average), estimand=averaged), table, balance, individual, settings,
+        AverageEffect(**vars(average), estimand=averaged), pd.DataFrame(lines), balance, individual,
+        settings, unfitted, tuple(Path(file).expanduser().absolute() for file in inputs),
     )  # fmt: skip

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.special import stdtrit
 
 from simstudy.analysis.fitting import Fit, effect_model
-from simstudy.cohort import ARMS, Floats, Ints
+from simstudy.cohort import ARMS, Cohort, Floats, Ints
 from simstudy.curves import Posterior
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
 from simstudy.methods.base import ArmModels, CurveMethod
 from simstudy.methods.context import Context
 from simstudy.methods.effects import credible_interval
+from simstudy.streams import stream
 
 #: The draws kept of each fit, and the most values that they may hold.
 _KEPT, _MOST_VALUES = 500, 1 << 27
@@ -49,6 +50,17 @@ class Draws:
         return sums.mean(axis=1) - margin, sums.mean(axis=1) + margin
 
 
+def canonical_order(cohort: Cohort) -> Ints:
+    """The subjects in an order that depends on their data, and not on the table's order.
+
+    Random numbers dealt in this order reach the same subjects however the table is sorted.
+    """
+    key = np.zeros(len(cohort))
+    for name, column in sorted(zip(cohort.names, cohort.x.T, strict=True), key=lambda c: c[0]):
+        key += stream("canonical order", name).random() * column
+    return np.lexsort((cohort.treatment, key, cohort.event, cohort.time))
+
+
 def posterior_draws(fit: Fit, rows: Ints, context: Context) -> Draws | None:
     """Draws for the subjects `rows`, from the fit and an independent one; None if it has none."""
     x, arms = fit.cohort.x, fit.arms
@@ -59,25 +71,33 @@ def posterior_draws(fit: Fit, rows: Ints, context: Context) -> Draws | None:
     # Another key and an empty memo, so that the two fits share nothing but the data.
     again = replace(context, key=(*context.key, "second fit"), memo={}, borrowed={})
     fits = arms, fit.method.fit_arms(fit.cohort, again)
-    count = min(_KEPT, _MOST_VALUES // len(rows), _effects(arms, x, rows[:1], fit.estimand).size)
+    count = min(_KEPT, _MOST_VALUES // len(rows), _effects(arms, fit, rows[:1]).size)
     values = np.empty((len(rows), 2, count), dtype=np.float32)
     for number, models in enumerate(fits):
         size = min(models.control.block, models.treated.block, _BLOCK)
         for at in range(0, len(rows), size):
-            drawn = _effects(models, x, rows[at : at + size], fit.estimand)
+            drawn = _effects(models, fit, rows[at : at + size])
             values[at : at + size, number] = drawn[:, np.arange(count) * drawn.shape[1] // count]
     return Draws(_finite(values.reshape(len(rows), -1), fit.estimand))
 
 
-def _effects(arms: ArmModels, x: Floats, rows: Ints, estimand: Estimand) -> Floats:
+def _effects(arms: ArmModels, fit: Fit, rows: Ints) -> Floats:
     draws = []
     for arm, model in enumerate((arms.control, arms.treated)):
         own = arms.training[arm][rows] if arms.training else np.full(len(rows), -1)
-        curves = model.predict_own(x[rows], own)
+        curves = model.predict_own(fit.cohort.x[rows], own)
         assert isinstance(curves, Posterior)
-        draws.append(curves.draws(estimand))
+        draws.append(curves.draws(fit.estimand))
+    return _difference(draws[0], draws[1], fit)
+
+
+def _difference(control: Floats, treated: Floats, fit: Fit) -> Floats:
+    """In a draw, a quantile beyond follow-up counts as the end of it."""
+    if fit.estimand.horizon is None:
+        ends = fit.follow_up
+        control, treated = np.minimum(control, ends[0]), np.minimum(treated, ends[1])
     with np.errstate(invalid="ignore"):
-        return draws[1] - draws[0]
+        return treated - control
 
 
 def _finite(values: Floats, estimand: Estimand) -> Floats:
@@ -98,10 +118,10 @@ def subsample_draws(fit: Fit, rows: Ints, context: Context, count: int) -> Draws
     if count < 20:
         raise FitError(f"they need at least 20 resamples, and {count} were asked for")
     size = max(n // 5, min(n // 2, _LEAST_SUBSAMPLE))
-    x = cohort.x[rows]
+    x, order = cohort.x[rows], canonical_order(cohort)
     values = np.empty((len(rows), min(count, 2 * _MOST_VALUES // len(rows))), dtype=np.float32)
     for number in range(values.shape[1]):
-        part = cohort.take(np.sort(context.rng("subsample", number).permutation(n)[:size]))
+        part = cohort.take(order[np.sort(context.rng("subsample", number).permutation(n)[:size])])
         inner = Context((*context.key, "subsample", number), context.method, 0)
         try:
             for arm, name in enumerate(ARMS):
@@ -110,7 +130,9 @@ def subsample_draws(fit: Fit, rows: Ints, context: Context, count: int) -> Draws
             model = effect_model(fit.method, part, fit.estimand, inner)
             assert model is not None
             with np.errstate(over="ignore"):
-                values[:, number] = _finite(model.effects(x).effect, fit.estimand)
+                found = model.effects(x)
+                drawn = _difference(found.control, found.treated, fit)
+                values[:, number] = _finite(drawn, fit.estimand)
         except FitError as error:
             raise FitError(f"subsample {number + 1}, of {size:,} subjects: {error}") from error
     values -= values.mean(axis=1, keepdims=True)

@@ -1,21 +1,24 @@
-"""`estimate` and `average_effect`: any method, on a DataFrame."""
+"""`estimate` and `average_effect`: any method, on a DataFrame or a file."""
 
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-from simstudy.analysis import fitting
-from simstudy.analysis.data import prepare
+from simstudy.analysis import averages, fitting, refusals
+from simstudy.analysis.data import Data, prepare
 from simstudy.analysis.layout import Layout, counted
 from simstudy.analysis.question import AVERAGE_METHOD, INDIVIDUAL_METHOD, Choice, estimand_for
+from simstudy.analysis.reading import read_table
 from simstudy.analysis.threads import one_thread
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
-from simstudy.methods import apply
 from simstudy.methods.base import Average, IndividualMethod
+from simstudy.methods.context import Context
+
+Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,14 @@ class AverageEffect(Average):
     estimand: Estimand = field(kw_only=True)
 
 
+def frame_of(df: Source, layout: Layout, sheet: str | None, encoding: str | None) -> pd.DataFrame:
+    if isinstance(df, str | os.PathLike):
+        return read_table(df, layout, sheet=sheet, encoding=encoding)
+    return df
+
+
 def estimate(
-    df: pd.DataFrame,
+    df: Source,
     time: Hashable = "time",
     event: Hashable = "event",
     treatment: Hashable = "treatment",
@@ -38,14 +47,17 @@ def estimate(
     *,
     quantile: float | None = None,
     extrapolate: bool = False,
+    sheet: str | None = None,
+    encoding: str | None = None,
     config_dir: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Each subject's treatment effect.
 
-    Returns, on `df`'s index, the estimand under `control` and `treated`, their difference
-    `effect`, and its 95% interval `lower` to `upper` where the method has one. The default
-    estimand is RMST, at a horizon that both arms support; `.attrs` holds both.
+    `df` is a DataFrame, or a file to read with `sheet` and `encoding`. Returns, on its index or
+    the file's lines, the estimand under `control` and `treated`, their difference `effect`, and
+    its 95% interval `lower` to `upper` where the method has one. The default estimand is RMST, at
+    a horizon that both arms support; `.attrs` holds both.
 
     A median or other quantile beyond an arm's follow-up is NaN, and is marked in
     `control_not_reached` or `treated_not_reached`. With `extrapolate` it keeps the mark and has
@@ -57,19 +69,20 @@ def estimate(
     """
     choice = Choice.of(method, config_dir)
     columns = {"time": time, "event": event, "treatment": treatment, "covariates": covariates}
-    data = prepare(df, Layout.of(**columns, **options))
+    layout = Layout.of(**columns, **options)
+    data = prepare(frame_of(df, layout, sheet, encoding), layout)
     asked = estimand_for(data.cohort, estimand, horizon, quantile)
     choice.check(data.cohort, asked)
     fitting.warn(data.notes)
-    with one_thread(choice.method):
-        fit = fitting.Fit.of(choice, data.cohort, asked, choice.context(seed))
+    with one_thread(choice.method), averages.with_way_out(choice, data, INDIVIDUAL_METHOD):
+        fit = fitting.Fit.of(choice, data, asked, choice.context(seed))
     table = fitting.effects_table(fit.found, asked, fit.follow_up, extrapolate)
     fitting.warn([] if extrapolate else fitting.unreached_notes(table))
     return fitting.on_index(table, data)
 
 
 def average_effect(
-    df: pd.DataFrame,
+    df: Source,
     time: Hashable = "time",
     event: Hashable = "event",
     treatment: Hashable = "treatment",
@@ -82,6 +95,8 @@ def average_effect(
     quantile: float | None = None,
     bootstrap: int = 200,
     extrapolate: bool = False,
+    sheet: str | None = None,
+    encoding: str | None = None,
     config_dir: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> AverageEffect:
@@ -89,27 +104,40 @@ def average_effect(
 
     The arguments are those of `estimate`. A method without a formula or posterior draws for its
     standard error takes `bootstrap` resamples; 0 leaves it NaN. An average of quantiles of which
-    any is not reached raises FitError, unless asked to `extrapolate`.
+    any is not reached raises FitError, unless asked to `extrapolate`. So does an estimate that is
+    out of range or rests on a few subjects.
     """
     choice = Choice.of(method, config_dir)
     columns = {"time": time, "event": event, "treatment": treatment, "covariates": covariates}
-    data = prepare(df, Layout.of(**columns, **options))
+    layout = Layout.of(**columns, **options)
+    data = prepare(frame_of(df, layout, sheet, encoding), layout)
     cohort, context = data.cohort, choice.context(seed, bootstrap)
     asked = estimand_for(cohort, estimand, horizon, quantile)
     choice.check(cohort, asked)
     fitting.warn(data.notes)
     with one_thread(choice.method):
-        if asked.horizon is None and isinstance(choice.method, IndividualMethod):
-            fit = fitting.Fit.of(choice, cohort, asked, context)
-            beyond = fitting.not_reached(fit.found, asked, fit.follow_up).any(axis=0)
-            if beyond.any() and not extrapolate:
-                raise FitError(
-                    f"the {asked.name} is not reached within follow-up for "
-                    f"{counted(int(beyond.sum()), 'subject')}, so the data do not give its "
-                    "average; use estimand='rmst', or accept a guess with extrapolate=True"
-                )
-            average = fit.mean(context)
-            average.diagnostics["unreached"] = float(beyond.mean())
+        if isinstance(choice.method, IndividualMethod):
+            average = _mean_effect(choice, data, asked, context, extrapolate)
         else:
-            average = apply.average_effect(choice.method, cohort, asked, context)
+            with averages.with_way_out(choice, data, AVERAGE_METHOD):
+                average = averages.checked(choice, data, asked, context)
     return AverageEffect(**vars(average), estimand=asked)
+
+
+def _mean_effect(
+    choice: Choice, data: Data, estimand: Estimand, context: Context, extrapolate: bool
+) -> Average:
+    default = INDIVIDUAL_METHOD if estimand.horizon is None else AVERAGE_METHOD
+    with averages.with_way_out(choice, data, default):
+        fit = fitting.Fit.of(choice, data, estimand, context)
+        beyond = fitting.not_reached(fit.found, estimand, fit.follow_up).any(axis=0)
+        if extrapolate or not beyond.any():
+            average = refusals.checked_average(fit.mean(data, context), estimand)
+            if estimand.horizon is None:
+                average.diagnostics["unreached"] = float(beyond.mean())
+            return average
+    raise FitError(
+        f"the {estimand.name} is not reached within follow-up for "
+        f"{counted(int(beyond.sum()), 'subject')}, so the data do not give its "
+        "average; use estimand='rmst', or accept a guess with extrapolate=True"
+    )

@@ -74,15 +74,19 @@ def overlap(cohort: Cohort, balance: Balance, figure: Any) -> None:
     style.legend(figure, _ARM_LOOKS, line=True)
 
 
-def survival(cohort: Cohort, balance: Balance, horizon: float, time: str, figure: Any) -> None:
-    panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    kinds = {"Crude": balance.crude, "Adjusted by weighting": balance.weighted}
+def survival(
+    follow_up: tuple[float, float], balance: Balance, horizon: float, time: str, figure: Any
+) -> None:
+    kinds = {"Crude": balance.crude}
+    if balance.weighted:
+        kinds["Adjusted by weighting"] = balance.weighted
+    panels = figure.subplots(1, len(kinds), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (title, arms) in zip(panels, kinds.items(), strict=True):
         for arm, curves in enumerate(arms):
-            times = np.linspace(0, cohort.time[cohort.treatment == arm].max(), 1500)
+            times = np.linspace(0, follow_up[arm], 1500)
             axes.step(times, curves.survival(times)[0], where="post", color=style.ARMS[arm])
         axes.axvline(horizon, color=GREY, linewidth=0.6, linestyle=":")
-        axes.set(title=title, xlabel=short(time), ylim=(0, 1.02), xlim=(0, cohort.time.max()))
+        axes.set(title=title, xlabel=short(time), ylim=(0, 1.02), xlim=(0, max(follow_up)))
     panels[0].set_ylabel("Share without an event")
     style.legend(figure, _ARM_LOOKS, line=True)
 

@@ -8,6 +8,7 @@ import numpy as np
 from simstudy.analysis import fitting
 from simstudy.analysis.averages import COMPARED
 from simstudy.analysis.balance import EXTREME, IMBALANCE
+from simstudy.analysis.disclosure import shown_count
 from simstudy.analysis.draws import MIXED
 from simstudy.analysis.individual import Individual
 from simstudy.analysis.layout import counted, some
@@ -66,6 +67,8 @@ def coding(analysis: "Analysis") -> list[str]:
 def main_estimate(analysis: "Analysis") -> str:
     average, first = analysis.average, analysis.averages.iloc[0]
     figure = with_interval(average.estimate, average.lower, average.upper, "95% interval ")
+    if math.isnan(average.estimate):
+        return f"There is no doubly robust average effect on {named(average.estimand)}."
     unit = f", in the unit of {analysis.data.time!r}" if average.estimand.kind == "rmst" else ""
     how = f" ({COMPARED[first.method]})" if first.description == COMPARED.get(first.method) else ""
     return (
@@ -77,6 +80,9 @@ def main_estimate(analysis: "Analysis") -> str:
 def individual_findings(part: Individual) -> list[str]:
     estimand, effect = part.model.estimand, part.table.effect.dropna()
     lines = fitting.unreached_notes(part.table)
+    if part.remnant:
+        advice = "A lower quantile, or RMST, may be within reach for everyone."
+        return [*lines, f"The others are a selected group, so they are not summarised. {advice}"]
     if len(effect):
         low, middle, high = np.quantile(effect, [0.05, 0.5, 0.95])
         digits = decimals(low, high)
@@ -86,7 +92,7 @@ def individual_findings(part: Individual) -> list[str]:
             f"the estimates run from {low:z.{digits}f} to {high:z.{digits}f}, around "
             f"{middle:z.{digits}f}.",
         )
-    if part.average and estimand.horizon is None:
+    if part.average and estimand.horizon is None and not math.isnan(part.average.estimate):
         mean = with_interval(part.average.estimate, part.average.lower, part.average.upper)
         lines.append(f"Their mean is {mean}.")
     return lines + subgroup_findings(part)
@@ -95,7 +101,7 @@ def individual_findings(part: Individual) -> list[str]:
 def subgroup_findings(part: Individual) -> list[str]:
     if part.heterogeneity is None:
         return ["No subgroups were sought: that needs covariates, and enough subjects' effects."]
-    if not part.draws:
+    if not part.heterogeneity.tree.tested:
         return ["Subgroups could not be tested, so none is claimed."]
     groups = part.heterogeneity.tree.subgroups
     digits = decimals(*groups.lower, *groups.upper)
@@ -112,8 +118,8 @@ def cautions(analysis: "Analysis") -> list[str]:
     lines = []
     if len(breaks := balance.positivity):
         listed = (
-            f"{row.subjects} ({row.control:,} control, {row.treated:,} treated)"
-            for row in breaks.itertuples()
+            f"{subjects} ({shown_count(control)} control, {shown_count(treated)} treated)"
+            for _, subjects, control, treated in breaks.itertuples(index=False)
         )
         lines.append(
             f"Positivity fails, so effects rest on extrapolation, where {some(listed, 6)}."
@@ -133,15 +139,20 @@ def cautions(analysis: "Analysis") -> list[str]:
     for arm, name in enumerate(ARMS):
         followed = int(np.sum(cohort.time[cohort.treatment == arm] >= average.estimand.at))
         if followed < _FEW_FOLLOWED:
-            lines.append(f"The {name} arm has {counted(followed, 'subject')} left at the horizon.")
+            lines.append(f"Under {_FEW_FOLLOWED} of the {name} arm are left at the horizon.")
     if (unfollowed := average.diagnostics.get("unfollowed", 0.0)) > 0.05:
         lines.append(
             f"{unfollowed:.0%} of subjects have almost no chance of being followed to the horizon; "
             "a shorter one is safer."
         )
-    lines += [f"{row.method}: {row.note}." for row in analysis.averages.itertuples() if row.note]
+    for note, methods in analysis.averages.groupby("note", sort=False).method:
+        if note:
+            lines.append(f"{', '.join(methods)}: {note}.")
+    if analysis.unfitted:
+        method = analysis.settings["method"]
+        lines.append(f"There are no individual effects. {method}: {analysis.unfitted}.")
     if part := analysis.individual:
-        if part.undrawn:
+        if part.undrawn and not part.remnant:
             lines.append(f"Modifiers and subgroups have no intervals: {part.undrawn}.")
         if (check := part.convergence) and not check.converged:
             lines.append(

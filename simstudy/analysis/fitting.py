@@ -3,19 +3,23 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from simstudy.analysis import refusals
 from simstudy.analysis.data import Data, Encoding
-from simstudy.analysis.layout import counted
-from simstudy.analysis.question import Choice
+from simstudy.analysis.layout import counted, rows
+from simstudy.analysis.question import Choice, follow_up
 from simstudy.analysis.threads import one_thread
 from simstudy.cohort import ARMS, Cohort, Flags, Floats
-from simstudy.errors import InputError
+from simstudy.errors import FitError, InputError
 from simstudy.estimands import Estimand
 from simstudy.methods import apply
+from simstudy.methods.average.estimator import Support
+from simstudy.methods.average.transforms import FLOOR
 from simstudy.methods.base import ArmModels, Average, CurveMethod, IndividualMethod
 from simstudy.methods.context import Context
 from simstudy.methods.effects import Effects
@@ -66,11 +70,12 @@ class Fit(IndividualMethod):
     found: Effects = field(init=False)
 
     @classmethod
-    def of(cls, choice: Choice, cohort: Cohort, estimand: Estimand, context: Context) -> "Fit":
+    def of(cls, choice: Choice, data: Data, estimand: Estimand, context: Context) -> "Fit":
         if not isinstance(choice.method, IndividualMethod):
             raise InputError(f"{choice.name} gives only an average effect; use average_effect")
-        fit = cls(choice.method, cohort, estimand)
-        apply.individual_effects(fit, cohort, estimand, context)
+        fit = cls(choice.method, data.cohort, estimand)
+        apply.individual_effects(fit, data.cohort, estimand, context)
+        refusals.check_effects(fit.found, data, estimand)
         return fit
 
     def effects(self, cohort: Cohort, estimand: Estimand, context: Context) -> Effects:
@@ -91,18 +96,24 @@ class Fit(IndividualMethod):
     def arms(self) -> ArmModels | None:
         return self.model.arms if isinstance(self.model, _FromCurves) else None
 
-    def mean(self, context: Context) -> Average:
+    def mean(self, data: Data, context: Context) -> Average:
         """The method's average effect, without fitting it again where that can be helped."""
+        refusals.check_arm_sizes(self.method, data)
         if isinstance(self.model, CausalModel):
+            scores, arms = self.model.scores, (self.found.control, self.found.treated)
+            chance = np.where(self.cohort.treatment, scores.propensity, 1 - scores.propensity)
+            if chance.all():
+                weights = 1 / chance, 1 / np.maximum(scores.uncensored, FLOOR)
+                support = Support([float(arm.mean()) for arm in arms], *weights)
+                refusals.check_support(support, data, self.estimand)
             return self.model.average()
         own = type(self.method).average is not IndividualMethod.average
         method = self.method if own else self
         return apply.average_effect(method, self.cohort, self.estimand, context)
 
-    @property
+    @cached_property
     def follow_up(self) -> tuple[float, float]:
-        time, treated = self.cohort.time, self.cohort.treatment
-        return float(time[~treated].max()), float(time[treated].max())
+        return follow_up(self.cohort)
 
 
 def not_reached(effects: Effects, estimand: Estimand, follow_up: tuple[float, float]) -> Flags:
@@ -121,9 +132,10 @@ def effects_table(
 ) -> pd.DataFrame:
     """What rests on a quantile that is not reached is NaN, unless asked to `extrapolate`."""
     beyond = not_reached(effects, estimand, follow_up)
-    columns = {}
+    columns, top = {}, refusals.largest_value(estimand)
     for name in ("control", "treated", "effect", "lower", "upper"):
         if (values := getattr(effects, name)) is not None:
+            values = np.clip(values, 0 if name in ARMS else -top, top)
             hidden = beyond[ARMS.index(name)] if name in ARMS else beyond.any(axis=0)
             columns[name] = np.where(hidden & (not extrapolate), np.nan, values).astype(np.float64)
     if estimand.horizon is None:
@@ -175,6 +187,11 @@ class Predictor:
         x, notes = self.encoding(subjects)
         with one_thread():
             effects = self.model.effects(x)
+        if (wrong := refusals.impossible(effects, self.estimand)).any():
+            raise FitError(
+                f"{self.method}: the {self.estimand} is out of range for "
+                f"{rows(subjects.index, wrong)} of the new subjects; check their covariates"
+            )
         table = effects_table(effects, self.estimand, self.follow_up, extrapolate)
         table.index = subjects.index
         return table, notes + ([] if extrapolate else unreached_notes(table))

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis import fitting
+from simstudy.analysis import averages, fitting, refusals
 from simstudy.analysis.data import Data
 from simstudy.analysis.draws import (
     Convergence,
     Draws,
+    canonical_order,
     posterior_draws,
     score_draws,
     subsample_draws,
@@ -25,6 +27,9 @@ from simstudy.estimands import Estimand
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context
 from simstudy.methods.effects import draw_sums
+
+#: If a larger share of the subjects do not reach a quantile, those who do are a selected remnant.
+MOST_UNREACHED = 0.05
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class Individual:
     model: fitting.Predictor
     #: The mean effect; None where some subject's quantile is not reached.
     average: Average | None
+    #: Why the mean effect, or its interval, is NaN.
+    average_note: str
+    #: Whether so many effects are missing that the others are not summarised.
+    remnant: bool
     #: None without covariates, or with too few effects to study.
     heterogeneity: Heterogeneity | None
     convergence: Convergence | None
@@ -58,44 +67,54 @@ def individual_part(
     covariates: Sequence[Splits],
     choice: Choice,
     estimand: Estimand,
-    scores: Floats,
+    scores: Floats | None,
     context: Context,
 ) -> Individual:
-    """`scores` are those of the doubly robust average; beside a quantile, that is of RMST."""
+    """`scores` are those of the doubly robust average, in the cohort's order.
+
+    Beside a quantile they are of RMST. Without them, subsamples alone support no subgroup.
+    """
     cohort = data.cohort
-    fit = fitting.Fit.of(choice, cohort, estimand, context)
+    fit = fitting.Fit.of(choice, data, estimand, context)
     table = fitting.effects_table(fit.found, estimand, fit.follow_up, extrapolate=False)
-    rows = np.flatnonzero(table.effect.notna())
-    effect, enough = fit.found.effect[rows], len(rows) >= 2 * SMALLEST
+    order = canonical_order(cohort)
+    rows = order[table.effect.notna().to_numpy()[order]]
+    remnant = len(cohort) - len(rows) > MOST_UNREACHED * len(cohort)
+    effect, enough = fit.found.effect[rows], len(rows) >= 2 * SMALLEST and not remnant
 
     draws, undrawn = None, ""
     try:
         if not enough:
-            raise FitError(f"fewer than {2 * SMALLEST} subjects have an effect")
+            raise FitError("too few subjects have an effect")
         draws = posterior_draws(fit, rows, context)
         draws = draws or subsample_draws(fit, rows, context, context.bootstrap)
-    except FitError as error:
-        undrawn = str(error)
+    except Exception as error:  # the effects stand without their intervals
+        undrawn = averages.cause(error)
 
     heterogeneity = None
     if enough and covariates:
-        robust = score_draws(scores[rows], context)
+        robust = None if scores is None else score_draws(scores[rows], context)
         # Subsamples show a method's noise but not its bias, which can pass for a subgroup.
-        check = robust if draws and draws.subsample else None
-        tree = fit_the_fit([splits.take(rows) for splits in covariates], effect, draws, check)
+        tests = (draws, robust) if draws and draws.subsample else (draws,)
+        tree = fit_the_fit([splits.take(rows) for splits in covariates], effect, draws, tests)
         modifiers = regress(cohort.x[rows], cohort.names, effect, draws)
-        if estimand.horizon is not None:
-            second = regress(cohort.x, cohort.names, scores, robust)
+        if estimand.horizon is not None and scores is not None:
+            second = regress(cohort.x[rows], cohort.names, scores[rows], robust)
             modifiers = modifiers.join(second.drop(columns=["term", "sd"]).add_prefix("robust_"))
         groups = Groups.of(_with_gaps(data)[rows], effect, draws)
         heterogeneity = Heterogeneity(modifiers, groups, tree)
         if len(tree.subgroups):
             table["subgroup"] = pd.Series(tree.nodes.rule.to_numpy()[tree.membership], rows)
     subsample = draws.subsample if draws else None
+    average, note = None, ""
+    if len(rows) == len(cohort):
+        average, note = averages.beside(partial(_average, fit, data, draws, context))
     return Individual(
         table,
         fitting.Predictor(choice.name, estimand, data.encoding, fit.model, fit.follow_up),
-        _average(fit, draws, context) if len(rows) == len(cohort) else None,
+        average,
+        note,
+        remnant,
         heterogeneity,
         Convergence.of(draws) if draws and subsample is None else None,
         draws.values.shape[1] if draws else 0,
@@ -104,13 +123,13 @@ def individual_part(
     )
 
 
-def _average(fit: fitting.Fit, draws: Draws | None, context: Context) -> Average:
+def _average(fit: fitting.Fit, data: Data, draws: Draws | None, context: Context) -> Average:
     """The subsamples stand in for a bootstrap, which would fit the method as often again."""
-    average = fit.mean(replace(context, bootstrap=0))
+    average = fit.mean(data, replace(context, bootstrap=0))
     if np.isnan(average.se) and draws:
         se = replace(fit.found, draw_sums=draw_sums(draws.values)).posterior_se
-        return Average.normal(average.estimate, se or 0.0)
-    return average
+        average = Average.normal(average.estimate, se or 0.0)
+    return refusals.checked_average(average, fit.estimand)
 
 
 def _with_gaps(data: Data) -> Floats:

@@ -16,15 +16,17 @@ GROUPS, SHOWN_DRAWS = 300, 100
 def regress(x: Floats, names: tuple[str, ...], effect: Floats, draws: Draws | None) -> pd.DataFrame:
     """Least squares of the effects on the centred columns, repeated in every draw.
 
-    A column that is constant, or a combination of earlier ones, has no coefficient.
+    A column that is constant, or a combination of those before it by name, has no coefficient.
     """
-    design = Design.of(x)
-    columns = design(x)
+    by_name = np.argsort(np.array(names))
+    ordered = x[:, by_name]
+    design = Design.of(ordered)
+    columns, kept = design(ordered), by_name[design.kept]
     weights = np.linalg.solve(columns.T @ columns, columns.T) / design.spread[:, None]
     found = np.full((3, len(names)), np.nan)
-    found[0, design.kept] = weights @ (effect - effect.mean())
+    found[0, kept] = weights @ (effect - effect.mean())
     if draws:
-        found[1:, design.kept] = draws.interval(weights)
+        found[1:, kept] = draws.interval(weights)
     table = pd.DataFrame({"term": names, **dict(zip(("coefficient", "lower", "upper"), found))})  # noqa: B905
     return table.assign(sd=x.std(axis=0), excludes_zero=(found[1] > 0) | (found[2] < 0))
 

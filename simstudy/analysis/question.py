@@ -9,23 +9,38 @@ from typing import Annotated, Any
 import numpy as np
 
 from simstudy.catalog import Catalog
-from simstudy.cohort import Cohort
-from simstudy.errors import FitError, InputError
+from simstudy.cohort import ARMS, Cohort
+from simstudy.errors import InputError
 from simstudy.estimands import Estimand
 from simstudy.methods import registry
-from simstudy.methods.apply import check_support
 from simstudy.methods.base import Method
 from simstudy.methods.context import Context
 from simstudy.settings import CountOrZero, Range, convert, estimand_from
 
 INDIVIDUAL_METHOD = "stack"
-AVERAGE_METHOD = "aiptw_aipcw"
+AVERAGE_METHOD = "tmle"
 #: The share of each arm that is still followed at the default horizon.
 FOLLOWED = 0.1
+#: An arm's follow-up ends when fewer than this many are at risk; in a small arm, fewer than a
+#: tenth of it or than two.
+AT_RISK = 5
+
+
+def follow_up(cohort: Cohort) -> tuple[float, float]:
+    """Where each arm's follow-up ends. A stray time far beyond the others does not move it."""
+    ends = []
+    for arm in (0, 1):
+        time = cohort.time[cohort.treatment == arm]
+        at_risk = min(max(int(FOLLOWED * len(time)), 2), AT_RISK, len(time))
+        ends.append(float(np.partition(time, -at_risk)[-at_risk]))
+    return ends[0], ends[1]
 
 
 def default_horizon(cohort: Cohort) -> float:
-    """The time up to which a tenth of each arm is followed, rounded down to two digits."""
+    """The time up to which a tenth of each arm is followed, rounded down to two digits.
+
+    It lies within `follow_up`.
+    """
     arms = (cohort.time[cohort.treatment == arm] for arm in (0, 1))
     time = min(float(np.quantile(times, 1 - FOLLOWED, method="lower")) for times in arms)
     step = 10.0 ** (math.floor(math.log10(time)) - 1)
@@ -43,10 +58,12 @@ def estimand_for(cohort: Cohort, name: Any, horizon: Any, quantile: Any) -> Esti
         raise InputError(f"a horizon goes with the estimand rmst or survival, not {name}")
     if quantile is not None and name != "quantile":
         raise InputError(f"a probability goes with the estimand quantile, not {name}")
-    try:
-        check_support(cohort, estimand)
-    except FitError as error:
-        raise InputError(str(error)) from None
+    end, arm = min(zip(follow_up(cohort), ARMS, strict=True))
+    if timed and estimand.at > end:
+        raise InputError(
+            f"horizon {estimand.at:g} lies beyond the {arm} arm's follow-up, which ends where too "
+            f"few are left at risk; the largest horizon that works is {end!r}"
+        )
     return estimand
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from simstudy.analysis import figures
 from simstudy.analysis.data import Data
+from simstudy.analysis.disclosure import FEW, singles_out
 from simstudy.analysis.draws import MIXED, Convergence
 from simstudy.analysis.export import EFFECTS
 from simstudy.analysis.findings import decimals, named, subgroup_findings, with_interval
@@ -45,7 +46,7 @@ def _effects(part: Individual, title: str) -> Section:
         f"{part.model.method}. {EFFECTS} has them all, in the order of the input.",
         *map(Notice, unreached_notes(part.table)),
     ]
-    if len(table):
+    if not part.remnant:
         caption = "This method gives no interval for a single subject."
         if "lower" in table:
             caption = (
@@ -86,15 +87,16 @@ def _source(part: Individual) -> str:
 
 
 def _modifiers(part: Individual, found: Heterogeneity, data: Data, title: str) -> Section:
-    table = found.modifiers
     terms: list[tuple[str, str]] = []
     for covariate in data.encoding.covariates:
         own = [f"{label} against {covariate.labels[0]}" for label in covariate.labels[1:]]
         own = own if covariate.keys else ["one unit more"]
         terms += [(covariate.name, text) for text in own + ["missing"] * bool(covariate.missing)]
+    # The coefficient of a rare level is nearly its few subjects' own outcome.
+    table = found.modifiers[[not singles_out(column) for column in data.cohort.x.T]]
     rows: Lines = [
-        [*term, interval_cell(*(row[key] for key in _LINE))]
-        for term, (_, row) in zip(terms, table.iterrows(), strict=True)
+        [*terms[j], interval_cell(*(row[key] for key in _LINE))]
+        for j, (_, row) in zip(table.index, table.iterrows(), strict=True)
     ]
     tested = int(table.lower.notna().sum())
     caption = f"One linear regression of the effects on all covariates. {_source(part)}"
@@ -103,6 +105,8 @@ def _modifiers(part: Individual, found: Heterogeneity, data: Data, title: str) -
             f" Of {counted(tested, 'interval')}, {table.excludes_zero.sum()} exclude zero (bold); "
             f"chance alone would give about {0.05 * tested:.1f}."
         )
+    if hidden := len(terms) - len(table):
+        caption += f" Left out, as about fewer than {FEW} subjects: {counted(hidden, 'term')}."
     header = ["Covariate", "Comparison", "Change in the effect (95% interval)"]
     if "robust_coefficient" in table:
         header.append("The same, doubly robust")
@@ -124,7 +128,7 @@ def _modifiers(part: Individual, found: Heterogeneity, data: Data, title: str) -
         blocks.insert(0, Notice(f"From here on, only the {given:,} subjects with an effect count."))
     if not order:
         return Section("Effect modifiers", blocks)
-    labels, strong = [short(table.term[j]) for j in order], list(table.excludes_zero[order])
+    labels, strong = [short(table.term[j]) for j in order], list(table.excludes_zero.loc[order])
     forest = partial(
         figures.intervals, labels, scaled.loc[order], strong, "Change in the effect for one SD"
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstudy.analysis.covariates import Covariate
+from simstudy.analysis.disclosure import FEW
 from simstudy.analysis.layout import some
 from simstudy.cohort import Flags, Floats, Ints
 
@@ -25,6 +26,8 @@ class Splits:
     exact: bool
     #: For each candidate split, the bins on its first side, as (splits, bins).
     sides: Flags
+    #: The bins with too few of the cohort's subjects to be named.
+    rare: Flags
 
     @classmethod
     def of(cls, covariate: Covariate, values: Floats) -> "Splits":
@@ -46,7 +49,9 @@ class Splits:
             sides = (subsets[:, None] >> np.arange(count + gap)) & 1 > 0
         else:
             sides = np.eye(count + gap, dtype=bool)
-        return cls(covariate, codes, limits, exact, sides)
+        return cls(
+            covariate, codes, limits, exact, sides, np.bincount(codes, None, count + gap) < FEW
+        )
 
     @property
     def bins(self) -> int:
@@ -70,7 +75,8 @@ class Splits:
         if len(inside) == count:
             return f"{name} is not missing"
         if self.covariate.keys:
-            labels = sorted(self.covariate.labels[code] for code in inside)
+            labels = sorted(self.covariate.labels[code] for code in inside if not self.rare[code])
+            labels += ["a rare level"] * (len(labels) < len(inside))
             return f"{name} is {some(labels, _FEW_LEVELS)}{gap}"
         first, last = inside[0], inside[-1]
         low, high = f"{self.limits[first - 1]:.12g}", f"{self.limits[last]:.12g}"

@@ -18,6 +18,8 @@ DEPTH = 3
 #: A leaf holds at least this share of the subjects, and this many.
 SMALLEST_SHARE, SMALLEST = 0.05, 20
 LEVEL = 0.05
+#: Gains that agree to this many decimals are tied. Names settle a tie, not the table's order.
+_DIGITS = 10
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Node:
 class Grower:
     def __init__(self, covariates: Sequence[Splits], effect: Floats) -> None:
         self.covariates = covariates
+        self._by_name = sorted(range(len(covariates)), key=lambda j: covariates[j].covariate.name)
         self.smallest = max(SMALLEST, SMALLEST_SHARE * len(effect))
         centred = effect - effect.mean()
         # Effects that differ only by rounding have nothing to explain.
@@ -52,9 +55,9 @@ class Grower:
         """Add the covariate that raises the tree's R² most, while the gain meets the threshold."""
         everyone = np.arange(len(self.scaled))
         tree, chosen = Node(everyone), list[int]()
-        while others := [j for j in range(len(self.covariates)) if j not in chosen]:
+        while others := [j for j in self._by_name if j not in chosen]:
             trials = ((self._grow(Node(everyone), [*chosen, j], threshold), j) for j in others)
-            best, j = max(trials, key=lambda trial: trial[0].explained)
+            best, j = max(trials, key=lambda trial: round(trial[0].explained, _DIGITS))
             if best.explained - tree.explained < threshold:
                 break
             tree, chosen = best, [*chosen, j]
@@ -74,13 +77,15 @@ class Grower:
             sums = splits.totals(node.rows, self.scaled)
             excess = splits.sides @ sums - size * sums.sum() / n
             gains = np.append(allowed * excess**2 * n / np.maximum(size * (n - size), 1), 0.0)
-            self._best[key] = float(gains.max()), int(gains.argmax())
+            best = int(gains.round(_DIGITS).argmax())
+            self._best[key] = float(gains[best]), best
         return self._best[key]
 
     def _grow(self, node: Node, chosen: list[int], threshold: float) -> Node:
         if node.depth == DEPTH:
             return node
-        (gain, candidate), j = max((self._gain(node, j), j) for j in chosen)
+        j = max(chosen, key=lambda j: round(self._gain(node, j)[0], _DIGITS))
+        gain, candidate = self._gain(node, j)
         if gain < threshold:
             return node
         splits, children = self.covariates[j], []
@@ -141,12 +146,16 @@ class Tree:
     membership: Ints
     #: The positions of the covariates that it uses, in the order of entry.
     used: list[int]
+    tested: bool
 
 
 def fit_the_fit(
-    covariates: Sequence[Splits], effect: Floats, draws: Draws | None, check: Draws | None = None
+    covariates: Sequence[Splits], effect: Floats, draws: Draws | None, tests: Sequence[Draws | None]
 ) -> Tree:
-    """A split is supported if it and every split above it pass `adjusted_p`, in `check` too."""
+    """A split is supported if it and every split above it pass `adjusted_p` in all of `tests`.
+
+    If any of them is None, no split is tested. `draws` give the nodes' intervals.
+    """
     grower = Grower(covariates, effect)
     trees = {threshold: grower.select(threshold) for threshold in THRESHOLDS}
     root, used = trees[THRESHOLD]
@@ -154,9 +163,9 @@ def fit_the_fit(
     p, supported = {id(root): np.nan}, {id(root): True}
     membership = np.zeros(len(effect), dtype=np.intp)
     for number, node in enumerate(nodes):
-        tested = node.split and supported[id(node)]
-        tests = [test for test in (draws, check) if test] if tested and draws else []
-        value = max((adjusted_p(grower, node, test) for test in tests), default=np.nan)
+        value = np.nan
+        if node.split and supported[id(node)] and all(tests):
+            value = max(adjusted_p(grower, node, test) for test in tests if test)
         for child in node.children:
             p[id(child)], supported[id(child)] = value, value <= LEVEL
         if supported[id(node)]:
@@ -193,4 +202,4 @@ def fit_the_fit(
         for threshold, (tree, chosen) in trees.items()
     )
     ends = np.setdiff1d(membership, [0])
-    return Tree(table, thresholds, table.iloc[ends], membership, used)
+    return Tree(table, thresholds, table.iloc[ends], membership, used, all(tests))

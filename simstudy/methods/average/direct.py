@@ -12,23 +12,23 @@ from simstudy.methods.average.fits import Fits
 from simstudy.methods.average.nuisances import Treatment
 
 
-def _difference(fits: Fits, values: Floats, weight: Floats, normalised: bool) -> float:
-    """Treated less control of the weighted sums, over the arm's total weight or else over n."""
+def _means(fits: Fits, values: Floats, weight: Floats, normalised: bool) -> list[float]:
+    """Each arm's weighted sum, over the arm's total weight or else over n."""
     means = []
     for name, rows in zip(ARMS, fits.arms, strict=True):
         if not weight[rows].any():
             raise FitError(f"every subject of the {name} arm is censored")
         total = weight[rows].sum() if normalised else len(values)
-        means.append(weight[rows] @ values[rows] / total)
-    return float(means[1] - means[0])
+        means.append(float(weight[rows] @ values[rows] / total))
+    return means
 
 
 @dataclass(frozen=True)
 class Naive(Estimator):
     """Discards the censored. It is biased under any censoring, and serves as a warning."""
 
-    def estimate(self, fits: Fits) -> float:
-        return _difference(fits, fits.restricted.value, 1.0 * fits.cohort.event, normalised=True)
+    def arm_values(self, fits: Fits) -> list[float]:
+        return _means(fits, fits.restricted.value, 1.0 * fits.cohort.event, normalised=True)
 
     def variance(self, fits: Fits) -> float:
         kept = [fits.restricted.value[rows[fits.cohort.event[rows]]] for rows in fits.arms]
@@ -44,10 +44,10 @@ class Ipcw(WithCensoring):
     #: Whether each arm's weights are scaled to sum to one.
     normalised: bool = True
 
-    def estimate(self, fits: Fits) -> float:
+    def arm_values(self, fits: Fits) -> list[float]:
         weight = fits.weights(self.model(Treatment)) * fits.censoring_weights(self.censoring)
         _, known, value = fits.restricted
-        return _difference(fits, value, known * weight, self.normalised)
+        return _means(fits, value, known * weight, self.normalised)
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class IptwIpcw(Ipcw, WithTreatment):
 class BuckleyJames(WithOutcome):
     """Imputes E[y | T > U] for the censored. Needs a trial and a right outcome model."""
 
-    def estimate(self, fits: Fits) -> float:
-        return _difference(fits, fits.buckley_james(self.outcome), fits.weights(None), True)
+    def arm_values(self, fits: Fits) -> list[float]:
+        return _means(fits, fits.buckley_james(self.outcome), fits.weights(None), True)
 
 
 @dataclass(frozen=True)
@@ -70,23 +70,26 @@ class IptwBuckleyJames(WithOutcome, WithTreatment):
     #: Whether each arm's weights are scaled to sum to one.
     normalised: bool = False
 
-    def estimate(self, fits: Fits) -> float:
+    def arm_values(self, fits: Fits) -> list[float]:
         imputed = fits.buckley_james(self.outcome)
-        return _difference(fits, imputed, fits.weights(self.treatment), self.normalised)
+        return _means(fits, imputed, fits.weights(self.treatment), self.normalised)
 
 
 @dataclass(frozen=True)
 class Aipcw(WithOutcome, WithCensoring):
     """The arms' means of Y_DR. Needs a trial, and a right outcome or censoring model."""
 
-    def estimate(self, fits: Fits) -> float:
+    def arm_values(self, fits: Fits) -> list[float]:
         transformed = fits.doubly_robust(self.outcome, self.censoring)
-        return _difference(fits, transformed, fits.weights(None), True)
+        return _means(fits, transformed, fits.weights(None), True)
 
 
 @dataclass(frozen=True)
 class GFormula(WithOutcome):
     """The mean over all subjects of mu(x, 1) - mu(x, 0). Needs a right outcome model."""
+
+    def arm_values(self, fits: Fits) -> list[float]:
+        return fits.means(self.outcome).mean(axis=1).tolist()
 
     def estimate(self, fits: Fits) -> float:
         control, treated = fits.means(self.outcome)
@@ -103,16 +106,23 @@ class AiptwAipcw(WithOutcome, WithCensoring, WithTreatment):
     #: The influence function's variance assumes that all three models are right.
     se: Literal["influence", "bootstrap"] = "influence"
 
-    def scores(self, fits: Fits) -> Floats:
+    def _scores(self, fits: Fits) -> Floats:
         control, treated = fits.means(self.outcome)
         y = fits.doubly_robust(self.outcome, self.censoring)
         residual = np.where(fits.cohort.treatment, y - treated, control - y)
         return treated - control + fits.weights(self.treatment) * residual
 
+    def arm_values(self, fits: Fits) -> list[float]:
+        y, weight = fits.doubly_robust(self.outcome, self.censoring), fits.weights(self.treatment)
+        return [
+            float(mean.mean() + weight[rows] @ (y - mean)[rows] / len(y))
+            for mean, rows in zip(fits.means(self.outcome), fits.arms, strict=True)
+        ]
+
     def estimate(self, fits: Fits) -> float:
-        return float(self.scores(fits).mean())
+        return float(self._scores(fits).mean())
 
     def variance(self, fits: Fits) -> float | None:
         if self.se == "bootstrap":
             return None
-        return float(self.scores(fits).var(ddof=1)) / len(fits.cohort)
+        return float(self._scores(fits).var(ddof=1)) / len(fits.cohort)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from simstudy.cohort import Cohort
+from simstudy.cohort import Cohort, Floats
 from simstudy.estimands import Estimand
 from simstudy.methods.average import transforms
 from simstudy.methods.average.fits import Fits
@@ -21,11 +21,32 @@ N = TypeVar("N", bound=Nuisance)
 
 
 @dataclass(frozen=True)
+class Support:
+    """What an estimate rests on. The weights are in the cohort's order."""
+
+    #: The estimand under (control, treated).
+    arm_values: list[float]
+    #: Each subject's inverse chance of their own arm; 1 without a treatment model.
+    treatment_weights: Floats
+    #: Their inverse chance of remaining uncensored; 1 without a censoring model.
+    censoring_weights: Floats
+
+
+@dataclass(frozen=True)
 class Estimator(Method):
-    """Estimates the difference, treated less control, in RMST or in survival at a horizon."""
+    """Estimates the difference, treated less control, in RMST or in survival at a horizon.
+
+    The methods that take a `Fits` work in its order, and return nothing by subject. Other packages
+    call those that take the cohort.
+    """
 
     @abstractmethod
-    def estimate(self, fits: Fits) -> float: ...
+    def arm_values(self, fits: Fits) -> list[float]:
+        """The estimand under (control, treated)."""
+
+    def estimate(self, fits: Fits) -> float:
+        control, treated = self.arm_values(fits)
+        return treated - control
 
     def variance(self, fits: Fits) -> float | None:
         """The estimate's variance by a formula; None leaves it to the bootstrap."""
@@ -60,6 +81,14 @@ class Estimator(Method):
         small = all(model.plain for model in self.nuisances)
         return Average.resampled(
             estimate, bootstrap(statistic, cohort, context, share=small), diagnostics
+        )
+
+    def support(self, cohort: Cohort, estimand: Estimand, context: Context) -> Support:
+        fits, treatment = Fits.of(cohort, estimand, context), self.model(Treatment)
+        return Support(
+            self.arm_values(fits),
+            fits.in_cohort_order(fits.weights(treatment) if treatment else np.ones(len(cohort))),
+            fits.in_cohort_order(fits.censoring_weights(self.model(Censoring))),
         )
 
     def diagnostics(self, fits: Fits) -> dict[str, float]:

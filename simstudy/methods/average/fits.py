@@ -2,6 +2,9 @@
 
 Each result is computed once per cohort, under a key that names all that it depends on, and so
 is the same whichever estimator asks first.
+
+Subjects are sorted by time here, so this module is private to its package. Whatever leaves the
+package with a value for each subject passes through `Fits.in_cohort_order`.
 """
 
 from collections.abc import Callable, Iterator
@@ -48,6 +51,11 @@ class Fits:
 
         arranged = context.shared(["average", estimand.kind, estimand.at], arrange)
         return cls(*arranged, estimand, context)
+
+    def in_cohort_order(self, values: Floats) -> Floats:
+        result = np.empty_like(values)
+        result[self.order] = values
+        return result
 
     def assigned(self, treatment: Treatment) -> Floats:
         """Each subject's chance of the arm that they are in, before any floor."""

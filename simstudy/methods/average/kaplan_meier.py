@@ -32,9 +32,8 @@ class ProductLimit(Estimator):
             tables.append(table)
         return tables
 
-    def estimate(self, fits: Fits) -> float:
-        control, treated = (t.curves().value(fits.estimand)[0] for t in self.life_tables(fits))
-        return treated - control
+    def arm_values(self, fits: Fits) -> list[float]:
+        return [float(t.curves().value(fits.estimand)[0]) for t in self.life_tables(fits)]
 
 
 @dataclass(frozen=True)

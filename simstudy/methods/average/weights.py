@@ -7,18 +7,22 @@ import numpy as np
 from simstudy.cohort import ARMS, Flags, Floats
 
 
+def effective_size(weight: Floats) -> float:
+    """Kish's effective sample size: that of an unweighted mean with the same precision."""
+    return float(weight.sum() ** 2 / (weight @ weight)) if len(weight) else 0.0
+
+
 def describe_weights(
     weight: Floats, treated: Flags, carrying: Flags, floored: Flags
 ) -> dict[str, float]:
-    """Kish's effective sample size of the subjects `carrying` their weight, and the extremes.
+    """Each arm's effective size among the subjects `carrying` their weight, and the extremes.
 
-    Warns if a floor has capped any weight.
+    The effective sample size is the smaller arm's, since a sum would hide an arm that has
+    collapsed. Warns if a floor has capped any weight.
     """
-    figures = {}
-    for arm, name in enumerate(ARMS):
-        v = weight.compress(carrying & (treated == arm))
-        figures[f"effective_{name}"] = float(v.sum() ** 2 / (v @ v)) if len(v) else 0.0
-    effective = sum(figures.values())
+    sizes = [effective_size(weight.compress(carrying & (treated == arm))) for arm in (0, 1)]
+    figures = {f"effective_{name}": size for name, size in zip(ARMS, sizes, strict=True)}
+    effective = min(sizes)
     if count := np.count_nonzero(floored):
         warnings.warn(
             f"a floor on the chances of treatment or follow-up caps the weight of {count:,} of "
