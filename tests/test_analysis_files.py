@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from simstudy.analysis import layout
 from simstudy.analysis.cells import number
+from simstudy.analysis.reading import read_table
 from simstudy.errors import InputError
 from tests.cohort_files import assert_is, clean, read
 
 TABLE = clean()
+ROLES = layout.Layout("time", "event", "treatment")
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -122,3 +124,55 @@ def test_a_table_over_the_limit_is_refused(tmp_path, monkeypatch):
     TABLE.to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(InputError, match="over the limit of 50 rows"):
         read(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("level", ["≤2 cm", "≥65", "µg/L", "±", "Ⅳ", "男", "€", "½"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unicode_is_never_taken_for_a_code_page(tmp_path, level, encoding):
+    TABLE.assign(size=level).to_csv(tmp_path / "a.csv", index=False, encoding=encoding)
+    for stated in (None, encoding):
+        assert set(read_table(tmp_path / "a.csv", ROLES, encoding=stated)["size"]) == {level}
+
+
+@pytest.mark.parametrize(
+    ("saved", "stated", "level"),
+    [
+        ("utf-8", "utf-8-sig", "≤2 cm"),
+        ("utf-8-sig", "UTF8", "≤2 cm"),
+        ("utf-16-be", "utf-16-be", "≤2 cm"),
+        ("cp1251", "windows-1251", "Москва"),
+        ("shift_jis", "Shift-JIS", "東京"),
+        ("latin-1", "latin-1", "Ã©"),
+    ],
+)
+def test_a_stated_encoding_is_used(tmp_path, saved, stated, level):
+    TABLE.assign(city=level).to_csv(tmp_path / "a.csv", index=False, encoding=saved)
+    assert set(read_table(tmp_path / "a.csv", ROLES, encoding=stated).city) == {level}
+
+
+@pytest.mark.parametrize("stated", ["utf-8", "ascii", "klingon"])
+def test_a_wrong_encoding_is_refused_and_not_replaced(tmp_path, stated):
+    TABLE.to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
+    with pytest.raises(InputError, match=f"not text in {stated}"):
+        read_table(tmp_path / "a.csv", ROLES, encoding=stated)
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_read_only_by_its_name(tmp_path, state):
+    old = clean(seed=4)
+    for name, shown in (("a.xlsx", TABLE), ("b.xlsx", TABLE.rename(columns={"time": "days"}))):
+        with pd.ExcelWriter(tmp_path / name) as book:
+            old.to_excel(book, sheet_name="Old", index=False)
+            shown.to_excel(book, sheet_name="Final", index=False)
+            book.book.active = 1
+            book.sheets["Old"].sheet_state = state
+    assert_is(read(tmp_path / "a.xlsx"), TABLE)
+    with pytest.raises(InputError, match=r"'Old' is hidden.*sheet='Old'"):
+        read(tmp_path / "b.xlsx")
+    assert_is(read(tmp_path / "b.xlsx", sheet="old"), old)
+
+
+def test_a_parquet_file_with_a_colon_in_its_name(tmp_path, monkeypatch):
+    TABLE.to_parquet(tmp_path / "export-10:30.parquet")
+    monkeypatch.chdir(tmp_path)
+    assert_is(read("export-10:30.parquet"), TABLE)

@@ -15,6 +15,8 @@ from simstudy.errors import InputError
 
 #: Keys of a frame's `attrs`: what parted its cells, and the codes behind its columns' labels.
 SEPARATOR, LABELS = "separator", "value_labels"
+#: Another: the columns of years or clock times, which are dates unless the user names them.
+NUMERIC_DATES = "numeric_dates"
 
 _DASHES = frozenset("-–—")
 #: Folded, so a dot is the empty one. "None" and "unknown" are common levels, and not among them.
@@ -144,17 +146,25 @@ class Table:
     def __init__(self, frame: pd.DataFrame, layout: Layout) -> None:
         self.frame, self.layout = frame, layout
         self.missing = MISSING | {key_of(value) for value in layout.missing}
-        self.coded = [value for value in map(number, self.missing - MISSING) if not np.isnan(value)]
+        coded = [value for value in map(number, self.missing - MISSING) if not np.isnan(value)]
+        # Stata and Parquet may keep a code such as 99.9 in single precision.
+        self.coded = coded + [float(np.float32(v)) for v in coded if abs(v) < 1e7 and v % 1]
+        named = {fold(name) for name in (layout.time, *(layout.covariates or ()))}
+        self._dates = {n for n in frame.attrs.get(NUMERIC_DATES, ()) if fold(n) not in named}
+        # pandas copies a frame's attrs, with every column's labels, to each column that is taken.
+        self._cells = pd.DataFrame(frame, copy=False)
+        self._cells.attrs = {}
 
     def column(self, j: int, truth: bool = True) -> Column:
         """With `truth`, a column that holds nothing but yes and no is read as 1 and 0."""
-        series = self.frame.iloc[:, j]
+        series = self._cells.iloc[:, j]
         name, kind = tidy(series.name), series.dtype.kind
+        dated = kind == "M" or isinstance(series.dtype, pd.PeriodDtype) or name in self._dates
         if kind in "iuf" or (kind == "b" and truth and not series.hasnans):
             numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
             if self.coded:
                 numbers = np.where(np.isin(numbers, self.coded), np.nan, numbers)
-            return Column(name, series.index, numbers, np.isnan(numbers))
+            return Column(name, series.index, numbers, np.isnan(numbers), dated=dated)
         if kind == "m":
             raise InputError(
                 f"the column {name!r} holds durations; give them as numbers, in days for example"
@@ -174,7 +184,7 @@ class Table:
         categorical = isinstance(series.dtype, pd.CategoricalDtype)
         cells = values[codes], absent[codes], codes, spellings
         labelled = self.frame.attrs.get(LABELS, {}).get(name, {})
-        return Column(name, series.index, *cells, categorical, kind == "M", labelled)
+        return Column(name, series.index, *cells, categorical, dated, labelled)
 
     def _numbers(self, name: str, keys: list[str], codes: Ints) -> Floats:
         readings = _readings(keys, self.layout.decimal)
@@ -198,7 +208,7 @@ class Table:
     def _mark(self) -> str | None:
         """The decimal mark of the columns that can be read in one way only, if they agree."""
         marks = set()
-        for _, series in self.frame.items():
+        for _, series in self._cells.items():
             if series.dtype.kind == "O":
                 keys = list(map(fold_tidy, _distinct(series.iloc[:5000])[1]))
                 (mark, values), *others = _readings(keys, None).items()

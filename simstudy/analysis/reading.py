@@ -3,6 +3,7 @@
 Cells stay as the file has them; `cells` works out what they mean.
 """
 
+import logging
 import os
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -10,20 +11,16 @@ from typing import Any
 
 import pandas as pd
 
-from simstudy.analysis import grids
-from simstudy.analysis.cells import LABELS
-from simstudy.analysis.layout import MAX_CELLS, Layout, check_size, fold, some, tidy
+from simstudy.analysis import grids, unpacking
+from simstudy.analysis.layout import MAX_CELLS, Layout, check_size, fold, some
+from simstudy.analysis.statistical import READERS, read_statistical
 from simstudy.errors import InputError, one_line, unknown
 
 MAX_BYTES = 10 * MAX_CELLS
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-#: Their readers in pyreadstat.
-_STATISTICAL = {
-    ".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por",
-    ".sas7bdat": "read_sas7bdat", ".xpt": "read_xport",
-}  # fmt: skip
-#: A value with such a label is missing, where the column's other values are plain numbers.
-_NO_ANSWER = ("missing", "unknown", "refused", "don't know", "not applicable", "not recorded")
+
+# It reports replacing bytes in a file that we go on to refuse.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def read_table(
@@ -48,8 +45,8 @@ def read_table(
             return _workbook(path, wanted, sheet, layout)
         if suffix in (".parquet", ".pq"):
             frame = _parquet(path)
-        elif suffix in _STATISTICAL:
-            frame = _statistical(path, _STATISTICAL[suffix], encoding)
+        elif suffix in READERS:
+            frame = read_statistical(path, layout, encoding)
         else:
             return grids.delimited(_text(path, encoding, layout), wanted)
     except InputError as error:
@@ -61,70 +58,69 @@ def read_table(
 
 
 def _text(path: Path, encoding: str | None, layout: Layout) -> str:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
     # Other code pages cannot be told from Windows-1252 by a few names, so they must be stated.
-    candidates = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(
-        path.read_bytes(), cp_isolation=candidates, threshold=10, preemptive_behaviour=False
-    ).best()
-    if match is None or "\0" in (text := str(match)):
+    candidates = [encoding] if encoding else ["utf-8", "windows-1252"]
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=candidates)
+    text = decoded.unicode_markup or ""
+    allowed = (decoded.detector.sniffed_encoding, *map(decoded.find_codec, candidates))
+    guessed = decoded.original_encoding not in allowed or decoded.contains_replacement_characters
+    if text and (guessed or "\0" in text):
         raise InputError(
             f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; name its encoding "
             f"with {layout.option('encoding')}, or give it the ending of its format, one of "
-            + some([".csv", ".parquet", *_WORKBOOKS, *_STATISTICAL], 20)
+            + some([".csv", ".parquet", *_WORKBOOKS, *READERS], 20)
         )
     return text.lstrip("\ufeff")
 
 
 def _workbook(path: Path, wanted: set[str], sheet: str | None, layout: Layout) -> pd.DataFrame:
-    from python_calamine import CalamineWorkbook
+    """The visible sheet that has the wanted columns. A hidden one is read only by its name."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
+    unpacking.check_workbook(path, sheet)
     with CalamineWorkbook.from_path(path) as book:
-        names = book.sheet_names
-        if sheet is not None:
-            names = [name for name in names if fold(name) == fold(sheet)]
-            if not names:
-                raise unknown("sheet", sheet, book.sheet_names)
-        scores = {}
-        for name in names:
-            cells = book.get_sheet_by_name(name, load_merged_cells=False)
-            check_size(cells.height, cells.width)
-            top = cells.to_python(skip_empty_area=False, nrows=grids.TOP) if cells.height else []
-            scores[name] = max((grids.matches(row, wanted) for row in top), default=-1)
-        best = [name for name in names if scores[name] == max(scores.values())]
-        if len(best) > 1 and scores[best[0]] == len(wanted):
+
+        def best_of(names: list[str]) -> tuple[int, list[str], Any]:
+            """The most wanted names in one row, the sheets that have so many, and the first."""
+            most, best, first = -2, [], None
+            for name in names:
+                cells = book.get_sheet_by_name(name, load_merged_cells=False)
+                top = []
+                if cells.end:
+                    check_size(*cells.end)  # the rows are padded from A1
+                    top = cells.to_python(skip_empty_area=False, nrows=grids.TOP)
+                found = max((grids.matches(row, wanted) for row in top), default=-1)
+                if found > most:
+                    most, best, first = found, [], cells
+                best += [name] * (found == most)
+            return most, best, first
+
+        if sheet is None:
+            visible = SheetVisibleEnum.Visible
+            names = [item.name for item in book.sheets_metadata if item.visible == visible]
+        elif not (names := [name for name in book.sheet_names if fold(name) == fold(sheet)]):
+            raise unknown("sheet", sheet, book.sheet_names)
+        found, best, cells = best_of(names)
+        if len(best) > 1 and found == len(wanted):
             raise InputError(
                 f"the sheets {some(map(repr, best))} all have these columns; "
                 f"choose one, as in {layout.option('sheet', best[0])}"
             )
-        cells = book.get_sheet_by_name(best[0], load_merged_cells=False)
+        if sheet is None and found < len(wanted):
+            more, hidden, _ = best_of([name for name in book.sheet_names if name not in names])
+            if more == len(wanted) or not names:
+                raise InputError(
+                    f"no visible sheet has these columns, and {hidden[0]!r} is hidden; check the "
+                    f"columns' names, or read it with {layout.option('sheet', hidden[0])}"
+                )
         rows = cells.to_python(skip_empty_area=False)
     return grids.frame_of(enumerate(rows, 1), wanted, "sheet row")
 
 
 def _parquet(path: Path) -> pd.DataFrame:
-    import pyarrow.parquet as pq
-
-    metadata = pq.read_metadata(path)
-    check_size(metadata.num_rows, metadata.num_columns)
+    path = path.absolute()  # pyarrow takes a relative path with a colon for a URI
+    unpacking.check_parquet(path)
     frame = pd.read_parquet(path)
     return frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
-
-
-def _statistical(path: Path, reader: str, encoding: str | None) -> pd.DataFrame:
-    """A column whose every value has a label becomes its labels."""
-    import pyreadstat
-
-    options: dict[str, Any] = {"encoding": encoding} if encoding and reader != "read_por" else {}
-    frame, metadata = getattr(pyreadstat, reader)(str(path), **options)
-    for name, labels in metadata.variable_value_labels.items():
-        column = frame[name]
-        if column.dropna().isin(list(labels)).all():
-            frame[name] = column.map(labels).astype("category")
-            codes = {fold(label): code for code, label in labels.items()}
-            frame.attrs.setdefault(LABELS, {})[tidy(name)] = codes
-        else:
-            absent = [code for code, label in labels.items() if fold(label) in _NO_ANSWER]
-            frame[name] = column.mask(column.isin(absent))
-    return frame
