@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
@@ -41,6 +42,10 @@ Probability: TypeAlias = Annotated[float, Range(0, 1, open=True)]
 #: Builds a value of a class that this module does not know: (class, value, where) -> object.
 Builder: TypeAlias = Callable[[type, Any, str], Any]
 
+#: YAML's other words for true and false, which an override leaves as text.
+_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
+_VARIABLE = re.compile(r"\$\{ *oc\.env: *(\w+) *(?:, *([^${}]*?) *)?\}")
+
 
 def convert(annotation: Any, value: Any, where: str, builder: Builder | None = None) -> Any:
     """`value` as the annotated type, or an InputError that names `where`."""
@@ -65,10 +70,13 @@ def convert(annotation: Any, value: Any, where: str, builder: Builder | None = N
     if (origin or annotation) in (dict, Mapping):
         return dict(_expect(isinstance(value, Mapping), "a mapping", value, where))
     if annotation is bool:
+        value = _BOOLEANS.get(value.lower(), value) if isinstance(value, str) else value
         return _expect(isinstance(value, bool), "true or false", value, where)
     if annotation is str:
         return _expect(isinstance(value, str), "text", value, where)
     if annotation in (int, float):
+        if isinstance(value, str) and re.fullmatch(r"[-+]?0\d{1,20}", value):
+            value = int(value)  # 007 is text to the parsers, as it may be a name
         real = isinstance(value, Real) and not isinstance(value, bool)
         number = real and abs(value) < 1e308
         if annotation is float:
@@ -126,6 +134,38 @@ def construct(
         return cls(**checked)
     except ValueError as error:  # the class's own check of its settings taken together
         raise InputError(f"{where}: {error}".lstrip(": ")) from None
+
+
+def rounded(value: Any) -> Any:
+    """`value` without the error that arithmetic leaves in a short decimal, as in 0.1 + 0.2.
+
+    A number that needs its digits, such as a third, keeps them.
+    """
+    if isinstance(value, list):
+        return [rounded(item) for item in value]
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, float) and math.isfinite(value):
+        short = float(f"{value:.9g}") + 0.0  # and -0.0 is 0.0
+        exact = value.is_integer() and value != 0
+        return short if not exact and math.isclose(short, value, rel_tol=1e-14) else value
+    return value
+
+
+def with_environment(text: str, where: str) -> str:
+    """A path or an address with each `${oc.env:NAME}` or `${oc.env:NAME,DEFAULT}` filled in."""
+
+    def value(match: re.Match[str]) -> str:
+        if found := os.environ.get(match[1]) or (match[2] or "").strip("'\""):
+            return found
+        raise InputError(f"{where} needs the environment variable {match[1]}, which is not set")
+
+    if re.search(r"\$\{|(^|[/\\])\$[A-Za-z_]", _VARIABLE.sub("_", text)):
+        raise InputError(
+            f"{where}: cannot fill in {text!r}; the only thing filled in is an environment "
+            "variable, written as in ${oc.env:SCRATCH}/runs"
+        )
+    return _VARIABLE.sub(value, text)
 
 
 def estimand_from(name: Any, horizon: Any = None, quantile: Any = None) -> Estimand:

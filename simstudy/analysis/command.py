@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from simstudy.analysis import export, findings
 from simstudy.analysis.case_study import carry_out
@@ -19,6 +18,7 @@ from simstudy.analysis.report import write_report
 from simstudy.errors import InputError
 from simstudy.methods.base import IndividualMethod
 from simstudy.methods.registry import merged
+from simstudy.parsing import read_value
 from simstudy.study.display import say
 
 _COLUMN_LISTS = ("covariates", "exclude", "factors", "id")
@@ -77,12 +77,9 @@ def _method(arguments: argparse.Namespace) -> dict[str, Any]:
     spec: dict[str, Any] = {"method": arguments.method or INDIVIDUAL_METHOD}
     for word in arguments.set or ():
         key, equals, text = word.partition("=")
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
-            equals = ""
         if not equals or not key:
             raise InputError(f"cannot read --set {word}; write it as in --set draws=4000")
+        value = read_value(text, f"--set {word}")
         for part in reversed(key.split(".")):
             value = {part: value}
         spec = merged(spec, value)

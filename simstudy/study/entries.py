@@ -1,12 +1,16 @@
 """The methods of a study: labels, settings, sweeps, and the command's changes to them."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from simstudy.catalog import Catalog
 from simstudy.errors import InputError, unknown
 from simstudy.limits import MAX_METHODS
-from simstudy.methods.registry import merged
+from simstudy.methods.base import Method
+from simstudy.methods.registry import build, describe, merged
 from simstudy.study.grid import combinations
 from simstudy.study.words import Words
 
@@ -81,13 +85,9 @@ def expand(entries: list[Entry], labels: set[str], words: Words) -> list[Entry]:
             if path[0] == (entry.label if path[0] in labels else entry.name)
         }
         for changes in combinations(axes, f"method.{entry.label}"):
-            spec = entry.spec
-            for path, value in changes.items():
-                for key in reversed(path):
-                    value = {key: value}
-                spec = merged(spec, value)
+            spec = _changed(entry.spec, changes)
             swept = [
-                f"{'.'.join(path)}={value}"
+                f"{'.'.join(path)}={_spelling(spec, path, value, words.catalog)}"
                 for path, value in changes.items()
                 if len(axes[path]) > 1 or path in entry.sweep
             ]
@@ -97,3 +97,29 @@ def expand(entries: list[Entry], labels: set[str], words: Words) -> list[Entry]:
             if len(expanded) > MAX_METHODS:
                 raise InputError(f"the study has over {MAX_METHODS:,} methods, which is the limit")
     return list(expanded.values())
+
+
+def _changed(spec: dict[str, Any], changes: dict[tuple[str, ...], Any]) -> dict[str, Any]:
+    for path, value in changes.items():
+        for key in reversed(path):
+            value = {key: value}
+        spec = merged(spec, value)
+    return spec
+
+
+def _spelling(spec: dict[str, Any], path: tuple[str, ...], value: Any, catalog: Catalog) -> str:
+    """A value in a label. 100.0 is written 100, unless the method tells the two apart."""
+
+    def settings(choice: Any) -> str:
+        return json.dumps(describe(build(catalog, _changed(spec, {path: choice}), Method)))
+
+    if str(whole := _whole(value)) != str(value):
+        with suppress(InputError):
+            return str(whole if settings(whole) == settings(value) else value)
+    return str(value)
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value % 1 == 0 and value < 1e16 else value

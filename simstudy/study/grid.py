@@ -12,7 +12,7 @@ from simstudy.estimands import Estimand
 from simstudy.limits import MAX_SCENARIOS
 from simstudy.scenarios.model import choose
 from simstudy.scenarios.scenario import Template
-from simstudy.settings import estimand_from
+from simstudy.settings import estimand_from, rounded
 from simstudy.study.options import BLOCK_KEYS, ESTIMAND_KEYS
 from simstudy.study.words import Words
 
@@ -52,7 +52,7 @@ def blocks(study: Mapping[str, Any], where: str) -> list[dict[str, Any]]:
                 raise unknown("key", key, BLOCK_KEYS, f"{where}, in a block")
         shared, own = (_scenario_of(part, where) for part in (top, block))
         same = own.get("name", shared.get("name")) == shared.get("name") or "name" not in shared
-        completed.append({**top, **block, "scenario": shared | own if same else own})
+        completed.append(rounded({**top, **block, "scenario": shared | own if same else own}))
     return completed
 
 

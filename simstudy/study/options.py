@@ -5,11 +5,13 @@ from typing import Annotated, Literal, TypeAlias
 
 from simstudy.errors import InputError
 from simstudy.limits import MAX_JOBS, MAX_REPLICATIONS
-from simstudy.settings import CountOrZero, Positive, Range
+from simstudy.settings import CountOrZero, Positive, Range, with_environment
 
 Target: TypeAlias = Literal["individual", "average"]
 Seed: TypeAlias = Annotated[int, Range(0, 2**63 - 1)]
 Replications: TypeAlias = Annotated[int, Range(1, MAX_REPLICATIONS)]
+#: Paths and addresses. They may name environment variables, and a run does not store them.
+LOCATION_KEYS = ("out", "scheduler")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Options:
     def __post_init__(self) -> None:
         if self.scheduler and self.jobs:
             raise InputError("with a scheduler the cluster sets the number of workers; drop jobs=")
+        for key in LOCATION_KEYS:
+            if text := getattr(self, key):
+                object.__setattr__(self, key, with_environment(text, key))
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,22 @@
 """Read a command's words: Hydra overrides, and the config folder."""
 
-import itertools
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, QuotedString
 from hydra.errors import HydraException
 
 from simstudy.catalog import Catalog
 from simstudy.errors import InputError, one_line, unknown
 from simstudy.limits import MAX_FORMULA_LENGTH, MAX_SCENARIOS
-from simstudy.study.options import ESTIMAND_KEYS
-
-#: Paths and addresses, taken as typed: a comma in one is not a sweep.
-_VERBATIM = ("out", "scheduler")
+from simstudy.settings import rounded, with_environment
+from simstudy.study.options import ESTIMAND_KEYS, LOCATION_KEYS
 
 
 @dataclass
@@ -77,29 +76,52 @@ def read_words(words: Iterable[str], keys: Sequence[str], settings: Sequence[str
             raise InputError(f"{key} is given twice; give it once (a sweep is written KEY=A,B)")
         if not text.strip():
             raise InputError(f"{key} needs a value")
-        place[slot] = (
-            [re.sub(r"^(['\"])(.*)\1$", r"\2", text)] if key in _VERBATIM else _values(key, text)
-        )
+        if key in LOCATION_KEYS:  # taken as typed: a comma in one is not a sweep
+            place[slot] = [with_environment(re.sub(r"^(['\"])(.*)\1$", r"\2", text), key)]
+        else:
+            place[slot] = rounded(_values(key, text))
     return read
 
 
 def _values(key: str, text: str) -> list[Any]:
     if len(text) > 5 * MAX_FORMULA_LENGTH:
         raise InputError(f"the value of {key} is over {5 * MAX_FORMULA_LENGTH:,} characters")
+    where = f"cannot read {key}={text[:80]}"
+    if len(re.findall(r"\brange\s*\(", text)) > 1:
+        raise InputError(f"{where}: a value can hold only one range")
+    parser = OverridesParser.create()
+    parser.functions.functions["range"] = _range
     try:
-        override: Override = OverridesParser.create().parse_override(f"key={text}")
-        if not override.is_sweep_override():
-            return [_plain(override.value())]
-        values = list(itertools.islice(override.sweep_iterator(), MAX_SCENARIOS + 1))
-    except (HydraException, RecursionError) as error:
-        reason = one_line(str(error).split("\n")[0])
+        override = parser.parse_override(f"key={text}")
+        if override.is_interval_sweep() or text.lstrip().startswith("glob("):
+            raise InputError("a sweep lists its values, as in 1,2,5 or range(1,10,2)")
+        swept = override.is_sweep_override()
+        values = _plain(list(override.sweep_iterator()) if swept else [override.value()])
+    except (HydraException, RecursionError, ValueError) as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, InputError):
+            raise InputError(f"{where}: {cause}") from None
+        reason = one_line(str(error).split("\n")[0])[:200]
         raise InputError(
-            f"cannot read {key}={text[:80]}: {reason}; "
+            f"{where}: {reason}; "
             "a list is [a,b] without spaces, and text with other signs goes in quotes"
         ) from None
     if not 0 < len(values) <= MAX_SCENARIOS:
         raise InputError(f"{key} must sweep between 1 and {MAX_SCENARIOS:,} values")
-    return [_plain(value) for value in values]
+    return values
+
+
+def _range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSweep:
+    """Hydra's `range` in decimal arithmetic, so that it gives the numbers that one would type."""
+    given = (0, start, step) if stop is None else (start, stop, step)
+    first, end, stride = (Decimal(str(rounded(number))) for number in given)
+    if not stride or not all(number.is_finite() for number in (first, end, stride)):
+        raise InputError("a range needs finite numbers, and a step other than 0")
+    count = math.ceil((end - first) / stride)
+    if not 0 < count <= MAX_SCENARIOS:
+        raise InputError(f"it must sweep between 1 and {MAX_SCENARIOS:,} values")
+    kind = int if all(isinstance(number, int) for number in given) else float
+    return ChoiceSweep(list=[kind(first + k * stride) for k in range(count)])
 
 
 def _plain(value: Any) -> Any:
@@ -107,4 +129,8 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    return value.text if isinstance(value, QuotedString) else value
+    if isinstance(value, QuotedString):
+        return value.text
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise InputError("a sweep cannot stand inside another sweep or a list")
