@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import accumulate
 from typing import Any
 
 from simstudy.errors import InputError, unknown
@@ -35,6 +37,33 @@ class Model:
     outcome: TimeLaw
     censoring: TimeLaw | None
     censored_share: float | None
+
+    @cached_property
+    def draws(self) -> int:
+        return sum(formula.draws for formula in self.baseline.values())
+
+    @property
+    def width(self) -> int:
+        """The most of a subject's covariates, definitions and random draws."""
+        definitions = len(self.baseline) + len(self.by_arm) - len(self.covariates)
+        return max(len(self.covariates), definitions, self.draws)
+
+    @cached_property
+    def first_draw(self) -> dict[str, int]:
+        """Uniforms are dealt out by name, so the order of lines in a file changes no number."""
+        names = sorted(self.baseline)
+        starts = accumulate((self.baseline[name].draws for name in names), initial=0)
+        return dict(zip(names, starts, strict=False))
+
+    def influential(self) -> list[str]:
+        """The baseline variables that the treatment, the outcome or the censoring depends on."""
+        laws = [law for law in (self.outcome, self.censoring) if law]
+        roots = [self.logit, *(f for law in laws for f in (*law.parameters, law.shift))]
+        used = {name for formula in (*roots, *self.by_arm.values()) for name in formula.names}
+        for name, formula in reversed(self.baseline.items()):
+            if name in used:
+                used.update(formula.names)
+        return [name for name in self.baseline if name in used]
 
     def canonical(self) -> list[Any]:
         """All that determines the law of the data, as JSON-like values."""

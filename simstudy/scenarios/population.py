@@ -1,6 +1,6 @@
 """The population that a model describes: its subjects, calibration and average effects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -16,6 +16,8 @@ from simstudy.scenarios.model import TREATMENT, Model, TimeLaw
 
 _BLOCK = 1 << 16
 _AVERAGE_BLOCKS = 16
+#: A wide model takes a block of points in parts, of at most this many values each.
+_PART_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -47,22 +49,24 @@ class Population:
     @property
     def dimension(self) -> int:
         """The number of uniforms that a subject's covariates take."""
-        return sum(formula.draws for formula in self.model.baseline.values())
+        return self.model.draws
 
     def subjects(self, uniforms: Floats) -> Subjects:
         """The subjects for uniforms of shape (dimension, n)."""
+        return self._evaluate(uniforms, self.model.baseline, self.covariates)
+
+    def _evaluate(
+        self, uniforms: Floats, variables: Iterable[str], columns: tuple[str, ...] = ()
+    ) -> Subjects:
+        """Subjects for whom only these baseline `variables` are drawn, and `columns` kept."""
         model, n = self.model, uniforms.shape[1]
-        # Dealt out by name, so that the order of lines in a file changes no number.
-        rows = iter(uniforms)
-        dealt = {
-            name: [next(rows) for _ in range(model.baseline[name].draws)]
-            for name in sorted(model.baseline)
-        }
         values: dict[str, Floats] = {}
-        for name, formula in model.baseline.items():
-            values[name] = _checked(formula, formula(values, iter(dealt[name])), n, "finite")
-        x = np.empty((n, len(model.covariates)))
-        for j, name in enumerate(model.covariates):
+        for name in variables:
+            formula = model.baseline[name]
+            rows = iter(uniforms[model.first_draw[name] :])
+            values[name] = _checked(formula, formula(values, rows), n, "finite")
+        x = np.empty((n, len(columns)))
+        for j, name in enumerate(columns):
             x[:, j] = values[name]
         logit = _checked(model.logit, model.logit(values), n, "a probability") + self.intercept
 
@@ -81,10 +85,14 @@ class Population:
 
     def average_effect(self, estimand: Estimand) -> float:
         """The mean of the subjects' effects, integrated over a million Sobol points."""
-        means = []
-        for points in _sobol(self.dimension, _AVERAGE_BLOCKS):
-            control, treated = self.subjects(points[1:]).outcome
-            means.append(np.mean(treated.value(estimand) - control.value(estimand)))
+        variables = self.model.influential()
+        # A Sobol coordinate is the same however many follow it.
+        last = (self.model.first_draw[name] + self.model.baseline[name].draws for name in variables)
+        effects = []
+        for points in _sobol(max(last, default=0), _AVERAGE_BLOCKS, _part(self.model)):
+            control, treated = self._evaluate(points[1:], variables).outcome
+            effects.append(treated.value(estimand) - control.value(estimand))
+        means = [np.mean(block) for block in np.split(np.concatenate(effects), _AVERAGE_BLOCKS)]
         return float(np.mean(means))
 
 
@@ -94,20 +102,28 @@ def calibrate(model: Model) -> Population:
     This evaluates every formula on 65,536 subjects, so it also finds impossible values.
     """
     population = Population(model)
-    points = _calibration_points(population.dimension)
-    subjects = population.subjects(points[1:])
+    parts, times = [], []
+    size = _part(model)
+    block = _calibration_points(model.draws) if size == _BLOCK else _sobol(model.draws, 1, size)
+    for points in block:
+        parts.append(population._evaluate(points[1:], model.baseline))
+        if model.censored_share is not None:
+            times.append([law.quantile(points[0])[:, None] for law in parts[-1].outcome])
+    logit = np.concatenate([part.logit for part in parts])
     if (treated := model.treated_share) is not None:
-        intercept = _solve(lambda a: expit(subjects.logit + a).mean(), treated, "treated")
+        intercept = _solve(lambda a: expit(logit + a).mean(), treated, "treated")
         population = replace(population, intercept=intercept)
     if (censored := model.censored_share) is not None:
-        propensity = expit(subjects.logit + population.intercept)
-        times = [law.quantile(points[0])[:, None] for law in subjects.outcome]
+        propensity = expit(logit + population.intercept)
+
+        def uncensored(arm: int, rate: float) -> Floats:
+            pairs = zip(parts, times, strict=True)
+            return np.concatenate([p.censoring[arm].survival(t[arm] * rate) for p, t in pairs])[
+                :, 0
+            ]
 
         def share(log_rate: float) -> float:
-            control, treated = (
-                law.survival(time * np.exp(log_rate))[:, 0]
-                for law, time in zip(subjects.censoring, times, strict=True)
-            )
+            control, treated = (uncensored(arm, np.exp(log_rate)) for arm in (0, 1))
             return 1 - float(np.mean(control + propensity * (treated - control)))
 
         rate = float(np.exp(_solve(share, censored, "censored")))
@@ -124,18 +140,23 @@ def _solve(share: Callable[[float], float], target: float, what: str) -> float:
     raise InputError(f"no constant gives this scenario a {what} share of {target:g}")
 
 
-def _sobol(dimension: int, blocks: int) -> Iterator[Floats]:
-    """Blocks of shape (dimension + 1, points). Unscrambled, so no random state enters."""
+def _part(model: Model) -> int:
+    """The number of points to evaluate at once: a power of two."""
+    return min(_BLOCK, 1 << (_PART_VALUES // max(model.width, 1)).bit_length() - 1)
+
+
+def _sobol(dimension: int, blocks: int, size: int) -> Iterator[Floats]:
+    """Parts of shape (dimension + 1, size). Unscrambled, so no random state enters."""
     from scipy.stats import qmc
 
     engine = qmc.Sobol(dimension + 1, scramble=False)
-    for _ in range(blocks):
-        yield np.ascontiguousarray(engine.random(_BLOCK).T) + 0.5 / (_BLOCK * blocks)
+    for _ in range(blocks * _BLOCK // size):
+        yield np.add(engine.random(size).T, 0.5 / (_BLOCK * blocks), order="C")
 
 
 @lru_cache(maxsize=1)
-def _calibration_points(dimension: int) -> Floats:
-    return next(_sobol(dimension, 1))
+def _calibration_points(dimension: int) -> list[Floats]:
+    return list(_sobol(dimension, 1, _BLOCK))
 
 
 _CONDITIONS: dict[str, Callable[[Floats], np.ndarray]] = {

@@ -150,8 +150,11 @@ class Template:
         for name in hidden:
             if name not in model.covariates:
                 raise unknown("covariate", name, model.covariates, "scenario.hidden")
-        if settings["n"] * len(model.covariates) > MAX_COHORT_VALUES:
-            raise InputError(f"scenario.n times the covariates is over {MAX_COHORT_VALUES:,}")
+        if settings["n"] * model.width > MAX_COHORT_VALUES:
+            raise InputError(
+                "scenario.n times the covariates, definitions or random draws "
+                f"is over {MAX_COHORT_VALUES:,}"
+            )
         return model, tuple(name for name in model.covariates if name not in hidden)
 
     def visible(self, settings: Mapping[str, Any]) -> tuple[str, ...]:
