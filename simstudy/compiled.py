@@ -30,9 +30,25 @@ def kernel(**options: Any) -> Callable[[F], F]:
             return cast(F, numba.njit(**options)(function))
         if compiled is not function:  # it is, under NUMBA_DISABLE_JIT
             compiled.compile = partial(_compile_in_turn, compiled, compiled.compile)
+            cache = compiled._cache
+            cache.load_overload = partial(_load_unless_damaged, cache, cache.load_overload)
         return cast(F, compiled)
 
     return decorate
+
+
+def _load_unless_damaged(cache: Any, load: Callable[..., Any], *arguments: Any) -> Any:
+    """Numba would raise for ever on a cache file that a crash or a full disk has cut short."""
+    try:
+        return load(*arguments)
+    except MemoryError:
+        raise
+    except Exception:  # unpickling damaged bytes can raise anything
+        try:
+            cache.flush()
+        except OSError:
+            cache.disable()
+        return None
 
 
 def _compile_in_turn(compiled: Any, compile_: Callable[[Any], Any], signature: Any) -> Any:

@@ -183,6 +183,15 @@ def test_a_warning_of_no_convergence_is_a_failed_fit(cohort):
         effects("cox_boosted", cohort, model="CoxPHSurvivalAnalysis", parameters={"n_iter": 1})
 
 
+@pytest.mark.parametrize("model", ["CoxnetSurvivalAnalysis", "MinlipSurvivalAnalysis"])
+def test_no_convergence_is_a_failed_fit_in_any_wording(model, sample):
+    pytest.importorskip("sksurv")
+    small = sample.take(slice(60))
+    assert fitted("cox_boosted", small, model=model).predict(small.x).rmst(0.5).min() > 0
+    with pytest.raises(FitError, match=rf"{model} failed \(ConvergenceWarning"):
+        fitted("cox_boosted", small, model=model, parameters={"max_iter": 1})
+
+
 def test_lifelines_stopping_short_is_a_failed_fit(cohort):
     short = {"fit_options": {"max_steps": 1}}
     with pytest.raises(FitError, match="failed to converge"):

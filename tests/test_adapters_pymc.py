@@ -2,6 +2,7 @@
 
 import importlib.util
 import pickle
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -63,6 +64,29 @@ def test_the_seed_fixes_the_chain_in_any_unit_of_time(cohort):
 def test_unconverged_chains_are_a_failed_fit(cohort):
     with pytest.raises(FitError, match=r"raise (tune|target_accept)"):
         effects("bayes_weibull", cohort, draws=10, tune=1)
+
+
+@needs_pymc
+@pytest.mark.parametrize("at", [3, 70])  # in the first chain's tuning, and the last one's draws
+def test_ctrl_c_stops_a_fit_at_once(cohort, monkeypatch, at):
+    import pymc as pm
+
+    step, steps = pm.NUTS.step, []
+
+    def interrupted(self, point):
+        steps.append(point)
+        if len(steps) == at:
+            signal.raise_signal(signal.SIGINT)
+        return step(self, point)
+
+    monkeypatch.setattr(pm.NUTS, "step", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            effects("bayes_weibull", cohort, **TINY | {"chains": 2})
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert len(steps) == at
 
 
 def test_split_rhat_sees_chains_that_disagree_or_drift():

@@ -8,8 +8,11 @@ from contextlib import closing
 
 import psutil
 import pytest
+import scipy
 
+from simstudy.methods.cox import Cox
 from simstudy.study import cluster as cluster_module
+from simstudy.study import versions
 from simstudy.study.tables import read_results
 from tests.run_support import (
     TINY,
@@ -86,6 +89,20 @@ open_pool = runner.open_pool
 runner.open_pool = lambda options: shutil.rmtree("configs") or open_pool(options)
 sys.exit(main())
 """
+
+
+def test_workers_with_other_libraries_or_revisions_are_refused(project, scheduler, monkeypatch):
+    words = f"run {TINY} methods=[cox] replications=2 {scheduler}"
+    with monkeypatch.context() as patch:
+        here = versions.installed
+        patch.setattr(versions, "installed", lambda names: here(names) | {"scipy": "0.1"})
+        code, _, err = project.cli(words)
+    assert code == 1 and f"has scipy {scipy.__version__}, not 0.1 as here" in err
+    theirs = Cox.revision
+    monkeypatch.setattr(Cox, "revision", 99)
+    code, _, err = project.cli(f"{words} out=other")
+    assert code == 1 and f"has revision {theirs} of Cox, not 99 as here" in err
+    assert project.stored() == 0
 
 
 def test_a_worker_killed_mid_run_costs_no_fit(project, scheduler):

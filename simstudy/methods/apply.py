@@ -8,6 +8,7 @@ from simstudy.estimands import Estimand
 from simstudy.methods.base import Average, IndividualMethod, Method
 from simstudy.methods.context import Context
 from simstudy.methods.effects import Effects
+from simstudy.methods.seeds import Scope
 
 
 def check_support(cohort: Cohort, estimand: Estimand) -> None:
@@ -30,20 +31,18 @@ def individual_effects(
     method: IndividualMethod, cohort: Cohort, estimand: Estimand, context: Context
 ) -> Effects:
     check_support(cohort, estimand)
-    effects = method.effects(cohort, estimand, context)
+    with Scope(*context.global_key):
+        effects = method.effects(cohort, estimand, context)
     for values in (effects.control, effects.treated, effects.lower, effects.upper):
-        if values is None:
-            continue
-        if np.shape(values) != (len(cohort),):
-            raise FitError(f"got estimates of shape {np.shape(values)} for {len(cohort)} subjects")
-        if bad := np.count_nonzero(~np.isfinite(values)):
+        if values is not None and (bad := np.count_nonzero(~np.isfinite(values))):
             raise FitError(f"the {estimand} overflows or is undefined for {bad} subjects")
     return effects
 
 
 def average_effect(method: Method, cohort: Cohort, estimand: Estimand, context: Context) -> Average:
     check_support(cohort, estimand)
-    average = method.average(cohort, estimand, context)
+    with Scope(*context.global_key):
+        average = method.average(cohort, estimand, context)
     if not np.isfinite(average.estimate):
         raise FitError(f"the estimate is {average.estimate}")
     return average

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,11 @@ from simstudy.methods.effects import Effects, contrast, join
 _Z = 1.959963984540054
 
 
+def built_in(code: Any) -> bool:
+    """Whether a class or a function is simstudy's own."""
+    return str(code.__module__).partition(".")[0] == "simstudy"
+
+
 class Component:
     """Anything that a config can name: a method, or a model that a method uses."""
 
@@ -27,6 +32,13 @@ class Component:
     extras: ClassVar[dict[str, str]] = {}
     #: Slow modules that it imports while fitting. A worker loads them before the clock starts.
     preload: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not built_in(cls):
+            from simstudy.methods.guard import guard  # which imports this module
+
+            guard(cls)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from simstudy.methods.seeds import Scope
 from simstudy.streams import digest, stream
 from simstudy.truth import Truth
 
@@ -31,6 +32,11 @@ class Context:
     #: Times the shared work. A study's clock leaves out compiling.
     clock: Callable[[], float] = time.process_time
 
+    @property
+    def global_key(self) -> tuple[object, ...]:
+        """Seeds the global generators, from which a plugin's libraries may draw."""
+        return (*self.key, "global", self.method)
+
     def rng(self, *purpose: object) -> np.random.Generator:
         """This method's own stream for a purpose, named by JSON-like values."""
         return stream(*self.key, "method", self.method, *purpose)
@@ -45,7 +51,8 @@ class Context:
         name = digest(what)
         if name not in self.memo:
             start = self.clock()
-            value = compute(stream(*self.key, "shared", what))
+            with Scope(*self.key, "global", "shared", what):
+                value = compute(stream(*self.key, "shared", what))
             self.memo[name] = value, self.clock() - start
             self.borrowed[name] = 0.0
         value, seconds = self.memo[name]

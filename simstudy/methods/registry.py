@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import Any, TypeVar
 
 from simstudy.catalog import Catalog
 from simstudy.errors import InputError, one_line, unknown
-from simstudy.methods.base import Component
+from simstudy.methods.base import Component, built_in
+from simstudy.methods.seeds import seeded
 from simstudy.settings import construct
 
 C = TypeVar("C", bound=Component)
@@ -79,6 +81,9 @@ def build(catalog: Catalog, spec: Any, kind: type[C], where: str = "") -> C:
         raise InputError(f"{where}: the class {cls.__name__} must define {missing}")
     for module, extra in cls.extras.items():
         require(module, extra, where)
+    for module in cls.preload:
+        if any((folder / f"{module}.py").is_file() for folder in plugin_folders(catalog)):
+            _load_module(catalog, module, where)
 
     def nested(annotation: type, value: Any, inner: str) -> Any:
         if issubclass(annotation, Component):
@@ -93,14 +98,18 @@ def build(catalog: Catalog, spec: Any, kind: type[C], where: str = "") -> C:
         for key in set(settings) & set(inspect.get_annotations(cls)):
             raise InputError(f"{where}: {cls.__name__} needs @dataclass to set {key!r}")
     try:
-        return construct(cls, settings, where, nested)
+        # A plugin may draw here already, as for the first weights of a network.
+        with nullcontext() if built_in(cls) else seeded("global", "construction"):
+            return construct(cls, settings, where, nested)
     except InputError:
         raise
-    except Exception as error:  # a user's class can fail in any way
+    except (Exception, SystemExit) as error:  # a user's class can fail in any way
         raise InputError(f"{where}: cannot make {cls.__name__} ({_reason(error)})") from error
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"it called sys.exit({error.code!r})"
     return f"{type(error).__name__}: {one_line(error)}"
 
 
@@ -160,18 +169,23 @@ def _import(catalog: Catalog, module: str) -> ModuleType:
                 _plugins.modules[name] = file, file.read_bytes()
 
 
+def _load_module(catalog: Catalog, module: str, where: str) -> ModuleType:
+    try:
+        with nullcontext() if module.startswith("simstudy.") else seeded("global", "import"):
+            return _import(catalog, module)
+    except (Exception, SystemExit) as error:  # a user's module can fail in any way
+        absent = (error.name or "").split(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+        if absent in EXTRAS:
+            require(absent, absent, where)
+        raise InputError(f"{where}: cannot import {module} ({_reason(error)})") from error
+
+
 def load_class(catalog: Catalog, target: Any, where: str) -> type:
     """Import `module.Class`. The module may be installed, or lie in the user's config folder."""
     if not isinstance(target, str) or "." not in target:
         raise InputError(f"{where} needs `_target_: module.Class`")
     module, _, name = target.rpartition(".")
-    try:
-        loaded = _import(catalog, module)
-    except Exception as error:  # a user's module can fail in any way
-        absent = (error.name or "").split(".")[0] if isinstance(error, ModuleNotFoundError) else ""
-        if absent in EXTRAS:
-            require(absent, absent, where)
-        raise InputError(f"{where}: cannot import {module} ({_reason(error)})") from error
+    loaded = _load_module(catalog, module, where)
     cls = getattr(loaded, name, None)
     if not inspect.isclass(cls):
         for folder in plugin_folders(catalog):

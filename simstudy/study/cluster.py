@@ -2,17 +2,19 @@
 
 import logging
 import math
+import pickle
 import queue
 import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
-import simstudy
 from simstudy.errors import InputError, RunError, one_line
 from simstudy.methods.registry import require
+from simstudy.study import versions
 from simstudy.study.outcome import Batch, Finished, Outcome
 from simstudy.study.supervisor import Supervisor
 
@@ -22,7 +24,8 @@ _SLICE = 2.0
 _IDLE = 30.0
 _CONNECT = 10.0
 
-_idle: list[tuple[Supervisor, threading.Timer]] = []
+#: Each with the run that it served. Another run's plugin may differ under the same module name.
+_idle: list[tuple[Supervisor, threading.Timer, str]] = []
 _idle_lock = threading.Lock()
 _log = logging.getLogger("distributed.client")
 
@@ -36,18 +39,24 @@ def _retire(supervisor: Supervisor) -> None:
         supervisor.close()
 
 
-def run_slice(batch: Batch, version: str) -> tuple[list[Finished], str]:
+@lru_cache(maxsize=64)
+def _require(software: tuple[tuple[str, str], ...], worker: str, run: str) -> None:
+    """Once in each run, because reading the versions takes longer than a quick fit."""
+    versions.require(dict(software), worker)
+
+
+def run_slice(batch: Batch, software: dict[str, str], run: str) -> tuple[list[Finished], str]:
     """On a Dask worker: run the batch's first fits in a supervised process, as a local run does."""
     from distributed import get_worker
 
-    if version != simstudy.__version__:
-        raise RunError(f"a Dask worker has simstudy {simstudy.__version__}, and this is {version}")
     worker = get_worker()
+    _require(tuple(software.items()), worker.address, run)
     task = worker.state.tasks.get(worker.get_current_task())
     with _idle_lock:
-        supervisor, timer = _idle.pop() if _idle else (Supervisor(), None)
-    if timer:
-        timer.cancel()
+        if ours := next((entry for entry in reversed(_idle) if entry[2] == run), None):
+            _idle.remove(ours)
+            ours[1].cancel()
+    supervisor = ours[0] if ours else Supervisor()
 
     finished: list[Finished] = []
     done = threading.Event()
@@ -70,7 +79,7 @@ def run_slice(batch: Batch, version: str) -> tuple[list[Finished], str]:
         timer = threading.Timer(_IDLE, _retire, [supervisor])
         timer.daemon = True
         with _idle_lock:
-            _idle.append((supervisor, timer))
+            _idle.append((supervisor, timer, run))
         timer.start()
     return finished, worker.address
 
@@ -91,7 +100,20 @@ class ClusterPool:
             raise InputError(f"no Dask scheduler answers at {address}: {one_line(error)}") from None
         #: The threads that the cluster had when last asked; workers may come and go.
         self.size = 0
+        self._run = uuid.uuid4().hex
+        self._software = versions.installed(versions.LIBRARIES)
+        self._seen: set[int] = set()
         _log.addFilter(_without_traceback)
+
+    def _software_for(self, batch: Batch) -> dict[str, str]:
+        """The versions to insist on, with those of the libraries that plugins import."""
+        for series, packed in batch.jobs:
+            if series not in self._seen:
+                self._seen.add(series)
+                libraries = versions.providers(pickle.loads(packed).libraries)
+                if new := libraries - self._software.keys():
+                    self._software = self._software | versions.installed(new)
+        return self._software
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Finished | None]:
         """Yield fits as they finish, and None at least twice a second while none does."""
@@ -107,8 +129,9 @@ class ClusterPool:
 
         def submit(batch: Batch, where: str | None = None) -> Any:
             future = self._client.submit(
-                run_slice, batch, simstudy.__version__, key=f"fit-{uuid.uuid4().hex}",
-                priority=-batch.replication, workers=where, allow_other_workers=bool(where),
+                run_slice, batch, self._software_for(batch), self._run,
+                key=f"fit-{uuid.uuid4().hex}", priority=-batch.replication,
+                workers=where, allow_other_workers=bool(where),
             )  # fmt: skip
             running[future] = batch
             future.add_done_callback(arrived.put)

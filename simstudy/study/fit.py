@@ -1,31 +1,36 @@
 """One fit: draw a replication's cohort, run a method on it, and score the result."""
 
+import errno
 import importlib
-import random
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial, wraps
+from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from numba.core import event
 
 from simstudy.cohort import Floats, Ints
 from simstudy.errors import FitError, one_line
 from simstudy.estimands import Estimand
+from simstudy.methods import seeds
 from simstudy.methods.apply import average_effect, individual_effects
 from simstudy.methods.base import Component, IndividualMethod, Method
 from simstudy.methods.context import Context
-from simstudy.methods.identity import parts
+from simstudy.methods.identity import Code, parts, revisions
 from simstudy.metrics import individual
 from simstudy.scenarios.scenario import Scenario
-from simstudy.streams import digest
 from simstudy.study.columns import RESERVED
 from simstudy.study.options import Target
 from simstudy.study.outcome import Outcome
+from simstudy.study.parcel import Parcel
+
+_COMPILING = "simstudy:compiling"
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,12 @@ class Job:
     #: Keys the method's random streams.
     name: str
     bootstrap: int
+    code: Code = field(default_factory=lambda: Code(""))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It unpickles as a `Parcel`, so that the method's code can be checked before it runs."""
+        inner = cloudpickle.dumps(partial(Job, self.method, self.name, self.bootstrap))
+        return Parcel, (self.name, inner, revisions(self.method), *Parcel.describe(self.code))
 
 
 @dataclass
@@ -101,7 +112,7 @@ class Replication:
 
 
 class Stopwatch(event.Listener):
-    """Times a fit, less the time that Numba spends compiling or loading kernels.
+    """Times a fit, less the time that Numba and PyTensor spend compiling or loading code.
 
     `on_change` is told the seconds used so far whenever the clock starts, and None when it stops.
     """
@@ -129,12 +140,32 @@ class Stopwatch(event.Listener):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with event.install_listener("numba:compiler_lock", self):
+        with (
+            event.install_listener("numba:compiler_lock", self),
+            event.install_listener(_COMPILING, self),
+        ):
             self.on_end()
             try:
                 yield
             finally:
                 self.on_start()
+
+
+def exempt_compiling(pytensor: ModuleType) -> None:
+    """Have PyTensor stop a `Stopwatch` while it compiles, as Numba does."""
+
+    def exempt(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def compile_(*arguments: Any, **keywords: Any) -> Any:
+            with event.trigger_event(_COMPILING):
+                return function(*arguments, **keywords)
+
+        return compile_
+
+    vars(pytensor)["function"] = exempt(pytensor.function)
+    # Constants are folded, and so compiled, while a model is being defined too.
+    linker = importlib.import_module("pytensor.link.c.basic").CLinker
+    linker.cthunk_factory = exempt(linker.cthunk_factory)
 
 
 def preload(method: Method) -> None:
@@ -144,10 +175,8 @@ def preload(method: Method) -> None:
 
 
 def seed_globals(context: Context) -> None:
-    """A plugin's library may draw from the global generators; let the fit's key fix those too."""
-    seed = int(digest(*context.key, "global", context.method)[:8], 16)
-    random.seed(seed)
-    np.random.seed(seed)
+    """The library behind a built-in method may draw from the global generators too."""
+    seeds.seed_globals(*context.global_key)
 
 
 def attempt(replication: Replication, job: Job, stopwatch: Stopwatch) -> Outcome:
@@ -185,5 +214,7 @@ def classify(error: BaseException) -> tuple[str, str]:
     text = _storable(error)
     if isinstance(error, FitError):
         return "failed", text
-    status = "out_of_memory" if isinstance(error, MemoryError) else "error"
+    refused = isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM
+    # torch raises a RuntimeError.
+    status = "out_of_memory" if refused or "can't allocate memory" in text else "error"
     return status, f"{type(error).__name__}: {text}"

@@ -70,8 +70,16 @@ class Supervisor:
                     if timed_out := process.stdout.peek(1).startswith(b"T"):  # "Timeout (0:01)!"
                         raise EOFError
                     outcome = pickle.load(process.stdout)
+                    if isinstance(outcome, RunError):
+                        self.close()
+                        raise outcome
+                    # Whatever a fit has leaked would fail every later one.
+                    if exhausted := outcome.status == "out_of_memory":
+                        self._reap(process)
                     series, batch = batch.jobs[0][0], batch._replace(jobs=batch.jobs[1:])
                     yield Finished(series, batch.replication, outcome)
+                    if exhausted:
+                        break
             except (EOFError, OSError, pickle.UnpicklingError):
                 ended = time.perf_counter()
                 # If the whole run is being killed, let that happen before a fit takes the blame.

@@ -12,7 +12,9 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import IO, Any
 
-from simstudy.study.fit import Replication, Stopwatch, attempt, classify, preload
+from simstudy.errors import RunError
+from simstudy.imports import after_import
+from simstudy.study.fit import Replication, Stopwatch, attempt, classify, exempt_compiling, preload
 from simstudy.study.outcome import Batch, Outcome
 
 _load = lru_cache(maxsize=2048)(pickle.loads)
@@ -73,10 +75,11 @@ def main() -> None:
     batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, batches), daemon=True).start()
 
-    def answer(message: Outcome | None) -> None:
+    def answer(message: Outcome | RunError | None) -> None:
         answers.write(pickle.dumps(message))
         answers.flush()
 
+    after_import("pytensor", exempt_compiling)
     replication = None
     while True:
         batch = batches.get()
@@ -84,7 +87,9 @@ def main() -> None:
         for _, packed in batch.jobs:
             start = time.perf_counter()
             try:
-                setup, job = _load(batch.setup), _load(packed)
+                setup, parcel = _load(batch.setup), _load(packed)
+                parcel.check_files()
+                job = parcel.opened
                 preload(job.method)
                 loading = time.perf_counter() - start
                 if (
@@ -94,14 +99,23 @@ def main() -> None:
                 ):
                     replication = None  # free one cohort before drawing the next
                     replication = Replication(setup, batch.replication)
-            except Exception as error:
-                answer(Outcome(*classify(error)))
-                continue
-            start = time.perf_counter()
-            stopwatch = Stopwatch(partial(_set_alarm, batch.time_limit, answers))
-            outcome = attempt(replication, job, stopwatch)
-            compiling = time.perf_counter() - start - stopwatch.used
-            answer(replace(outcome, warm_up=loading + compiling))
+                start = time.perf_counter()
+                stopwatch = Stopwatch(partial(_set_alarm, batch.time_limit, answers))
+                outcome = attempt(replication, job, stopwatch)
+                compiling = time.perf_counter() - start - stopwatch.used
+                outcome = replace(outcome, warm_up=loading + compiling)
+                parcel.check_files()
+            except RunError as error:  # the machine's fault, and not the fit's
+                answer(error)
+                break
+            except ModuleNotFoundError as error:
+                answer(RunError(f"a worker lacks the module {error.name}, which a method needs"))
+                break
+            except (Exception, SystemExit) as error:
+                outcome = Outcome(*classify(error))
+            answer(outcome)
+            if outcome.status == "out_of_memory":  # the rest of the batch goes to a new worker
+                break
 
 
 if __name__ == "__main__":

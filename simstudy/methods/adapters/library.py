@@ -56,17 +56,20 @@ def instantiate(cls: type, parameters: Mapping[str, Any]) -> Any:
 
 
 @contextmanager
-def failures(model: str, unconverged: str) -> Iterator[None]:
-    """Turn a library's errors, and its warnings that match `unconverged`, into a FitError.
+def failures(
+    model: str, unconverged: str = "", category: type[Warning] = Warning
+) -> Iterator[None]:
+    """Turn a library's errors, and its warnings of no convergence, into a FitError.
 
+    Those are the warnings of `category` whose text matches `unconverged`.
     Its other warnings concern standard errors, which are not used, or only give advice.
     """
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", unconverged)
+        warnings.filterwarnings("error", unconverged, category)
         try:
             yield
-        except FitError:
+        except (FitError, MemoryError):
             raise
         except Exception as error:  # the libraries raise many unrelated kinds
             reason = one_line(str(error).strip().split("\n\n")[0])[:300]

@@ -14,6 +14,7 @@ from simstudy.methods.adapters import library
 from simstudy.methods.aft import Lognormal
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.design import Design
+from simstudy.methods.guard import guard
 from simstudy.methods.scaling import scaling
 from simstudy.settings import NonNegative, convert
 
@@ -88,6 +89,7 @@ def _one_baseline(fitter: Any) -> bool:
     return type(fitter).__name__ == "CoxPHFitter" and _steps(fitter) and not fitter.strata
 
 
+@guard
 @dataclass(frozen=True)
 class Lifelines(Learner):
     """`model` names a class of lifelines; `parameters` go to it, and `fit_parameters` to `fit`."""

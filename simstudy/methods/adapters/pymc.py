@@ -1,6 +1,8 @@
 """A PyMC model as a learner with credible intervals. It uses only what PyMC 5 and 6 share."""
 
 import logging
+import signal
+import threading
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -14,15 +16,19 @@ from simstudy.cohort import Floats, Sample
 from simstudy.curves import EXTREME, Posterior, ShiftPosterior
 from simstudy.curves.shift import ScaledDraws
 from simstudy.errors import FitError, one_line
+from simstudy.methods import checks
 from simstudy.methods.adapters.posterior import Rescaled
 from simstudy.methods.aft import log_times
-from simstudy.methods.base import Learner, Model
+from simstudy.methods.base import Learner, Model, built_in
 from simstudy.methods.design import Design
+from simstudy.methods.guard import plugin_call
 from simstudy.methods.scaling import scaling
 from simstudy.settings import Count, Probability, Range
 
 MAX_RHAT = 1.1
 MAX_DIVERGENT = 0.05
+#: Where a plugin's curves are checked, in units of the geometric mean follow-up.
+_TRIAL_TIMES = np.array([0.1, 0.5, 1.0, 2.0, 5.0])
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,14 @@ class PyMCModel(Model):
     block: int = 256
 
     def predict(self, x: Floats) -> Posterior:
-        return Rescaled(self.learner.curves(self.draws, self.design(x)), self.unit)
+        cls = type(self.learner)
+        if built_in(cls):
+            return Rescaled(self.learner.curves(self.draws, self.design(x)), self.unit)
+        with plugin_call(f"{cls.__name__}.curves"):
+            found = self.learner.curves(self.draws, self.design(x))
+            checks.instance(found, Posterior)
+            checks.curves(found, len(x), _TRIAL_TIMES)
+        return Rescaled(found, self.unit)
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,11 @@ class PyMCLearner(Learner):
             for values in (design(sample.x), sample.time / unit)
         )
         trace = self._sample(Sample(x, time, sample.event, sample.names), rng)
+        if (trace.posterior.sizes["chain"], trace.posterior.sizes["draw"]) != (
+            self.chains,
+            self.draws,
+        ):
+            raise KeyboardInterrupt  # PyMC has swallowed one that did not come through SIGINT
         chains = {
             str(name): values.to_numpy() for name, values in trace.posterior.data_vars.items()
         }
@@ -86,12 +104,13 @@ class PyMCLearner(Learner):
         return PyMCModel(self, design, unit, draws)
 
     def _sample(self, sample: Sample, rng: np.random.Generator) -> Any:
-        with _quiet():
+        with _quiet(), _interruptible():
             import pymc as pm
             from pymc.exceptions import SamplingError
 
             with pm.Model():
-                self.define(sample)
+                with plugin_call(f"{type(self).__name__}.define", rng):
+                    self.define(sample)
                 try:
                     return pm.sample(
                         draws=self.draws,
@@ -106,6 +125,33 @@ class PyMCLearner(Learner):
                     )
                 except SamplingError as error:
                     raise FitError(f"PyMC cannot sample: {one_line(error)[:300]}") from error
+
+
+class _Stop(BaseException):
+    """Ctrl-C, under a name that PyMC does not catch."""
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """PyMC takes Ctrl-C to mean that one chain is long enough, and goes on to the next."""
+    main = threading.current_thread() is threading.main_thread()
+    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    stopped = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopped
+        stopped = True
+        raise _Stop
+
+    signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if stopped:  # whatever error PyTensor has made of it on the way
+            raise KeyboardInterrupt from None
 
 
 @contextmanager

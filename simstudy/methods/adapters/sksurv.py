@@ -1,5 +1,6 @@
 """Any model of scikit-survival as a learner."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -12,9 +13,15 @@ from simstudy.methods.adapters import library
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.cox import Baseline, Cox, RiskSets
 from simstudy.methods.design import Design
+from simstudy.methods.guard import guard
 
 _MODULES = ("sksurv.ensemble", "sksurv.linear_model", "sksurv.svm", "sksurv.tree")
-_UNCONVERGED = "Optimization did not converge"
+
+
+def _failures(estimator: Any) -> AbstractContextManager[None]:
+    from sklearn.exceptions import ConvergenceWarning
+
+    return library.failures(type(estimator).__name__, category=ConvergenceWarning)
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class _Fitted:
     kept: Ints
 
     def call(self, method: str, x: Floats, **options: Any) -> Any:
-        with library.failures(type(self.estimator).__name__, _UNCONVERGED):
+        with _failures(self.estimator):
             return getattr(self.estimator, method)(x[:, self.kept], **options)
 
     def score(self, x: Floats) -> Floats:
@@ -72,6 +79,7 @@ class ScoreModel(Model):
         return self.cox.predict(self.fitted.score(x)[:, None])
 
 
+@guard
 @dataclass(frozen=True)
 class ScikitSurvival(Learner):
     """`model` names a class of scikit-survival, and `parameters` go to it."""
@@ -108,7 +116,7 @@ class ScikitSurvival(Learner):
             kept = Design.of(sample.x).kept
         if not len(kept):  # the library refuses this, and every model comes to the same curve
             return Cox("breslow").fit(sample, rng)
-        with library.failures(name, _UNCONVERGED):
+        with _failures(estimator):
             estimator.fit(sample.x[:, kept], Surv.from_arrays(sample.event, sample.time))
         fitted = _Fitted(estimator, kept)
 

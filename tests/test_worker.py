@@ -1,0 +1,70 @@
+"""When a worker is replaced or refused, and what its clock leaves out."""
+
+import importlib.util
+
+import pytest
+
+from simstudy.errors import RunError
+from simstudy.methods.cox import Cox
+from simstudy.study.fit import classify
+from tests.run_support import project_fixture  # noqa: F401
+
+LEAK = """\
+        leaked = vars(np).setdefault("leaked", [])
+        leaked.append(replication)
+        if len(leaked) > 2:
+            raise MemoryError
+"""
+
+
+def test_a_leak_costs_one_fit_and_not_every_later_one(project):
+    project.edit("configs/probe.py", "        time.sleep(self.pause)\n", LEAK)
+    fits = project.run("methods=[probe] method.probe.noise=1,2 replications=2").replications
+    status = fits.sort_values(["replication", "method"]).status
+    assert list(status) == ["ok", "ok", "out_of_memory", "ok"] and project.made() == [1, 1, 2, 2]
+
+
+def test_torchs_refused_allocation_is_out_of_memory():
+    import torch
+
+    with pytest.raises(RuntimeError) as caught:
+        torch.empty(2**58)
+    assert classify(caught.value)[0] == "out_of_memory"
+
+
+def test_a_worker_with_another_revision_of_a_nested_model_is_refused(project, monkeypatch):
+    theirs = Cox.revision
+    monkeypatch.setattr(Cox, "revision", 99)
+    with pytest.raises(RunError, match=f"a worker has revision {theirs} of Cox, not 99"):
+        project.run("methods=[gformula] estimand=rmst horizon=1 replications=1")
+    assert project.stored() == 0
+
+
+SLOW_TO_COMPILE = """\
+        import pytensor
+        import pytensor.tensor as pt
+        from pytensor.graph.op import Op
+
+        class Slow(Op):
+            itypes = otypes = [pt.dscalar]
+
+            def make_thunk(self, *arguments, **options):
+                time.sleep(3)
+                return super().make_thunk(*arguments, **options)
+
+            def perform(self, node, inputs, outputs):
+                time.sleep(0 if replication == 1 else 600)
+                outputs[0][0] = inputs[0].copy()
+
+        x = pt.dscalar()
+        pytensor.function([x], Slow()(x), mode=pytensor.compile.Mode("py", None))(1.0)
+"""
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("pymc"), reason="an extra")
+def test_the_time_limit_leaves_out_pytensors_compiling_and_not_its_running(project):
+    project.edit("configs/probe.py", "        time.sleep(self.pause)\n", SLOW_TO_COMPILE)
+    preload = "    preload = ('pytensor.tensor',)\n    project: str\n"
+    project.edit("configs/probe.py", "    project: str\n", preload)
+    fits = project.run("methods=[probe] replications=2 time_limit=2").replications
+    assert list(fits.status) == ["ok", "timeout"]
