@@ -107,6 +107,7 @@ def test_a_thousands_mark_that_may_be_decimal_needs_a_choice(tmp_path):
         ("a.csv", b"time,event,treatment,time\n1,1,0,2\n", "columns 1 and 4 are both called"),
         ("a.csv", b"tiem,event,treatment\n1,1,0\n", "tiem"),
         ("a.csv", bytes(range(256)) * 4, "not text"),
+        ("a.csv", b"time,event,treatment\n1,1,0\n2,\0,1\n", "line 3 holds a NUL"),
         ("a.xlsx", b"time,event", "cannot read"),
         ("a.sav", b"time,event", "cannot read"),
         ("a.sas7bdat", b"time,event", "cannot read"),

@@ -10,12 +10,13 @@ import pandas as pd
 from simstudy.analysis import export, findings
 from simstudy.analysis.case_study import carry_out
 from simstudy.analysis.data import prepare
+from simstudy.analysis.folder import check_folder
 from simstudy.analysis.layout import Layout, fold
 from simstudy.analysis.options import LISTS
 from simstudy.analysis.question import INDIVIDUAL_METHOD, Choice
 from simstudy.analysis.reading import read_table
 from simstudy.analysis.report import write_report
-from simstudy.errors import InputError
+from simstudy.errors import FitError, InputError
 from simstudy.methods.base import IndividualMethod
 from simstudy.methods.registry import merged
 from simstudy.parsing import read_value
@@ -33,7 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
     options |= {name: _columns(options[name], frame) for name in _COLUMN_LISTS}
     data = prepare(frame, Layout(**options, style="command"))
     folder = (arguments.out or Path(f"{arguments.file.stem}-analysis")).expanduser()
-    export.check_folder(folder)
+    inputs = [arguments.file, *filter(None, [arguments.predict])]
+    check_folder(folder, inputs)
     new = None
     if arguments.predict:  # checked before the fit, which takes a while
         if not isinstance(choice.method, IndividualMethod):
@@ -46,22 +48,29 @@ def run(arguments: argparse.Namespace) -> None:
 
     question = arguments.estimand, arguments.horizon, arguments.quantile
     analysis = carry_out(
-        arguments.file.name, frame, data, choice, question, arguments.seed, arguments.resamples
-    )
+        arguments.file.name, frame, data, choice, question, arguments.seed, arguments.resamples,
+        named=bool(arguments.method or arguments.set), inputs=inputs,
+    )  # fmt: skip
     say(*findings.summary(analysis), "")
     sys.stdout.flush()
-    more = {}
+    more, unpredicted = {}, None
     if new is not None:
-        table, notes = analysis.model.table(new, extrapolate=False)
-        known = {fold(frame.columns[j]) for j in data.identifiers}
-        identifiers = [j for j, name in enumerate(new.columns) if fold(name) in known]
-        more[export.PREDICTIONS] = export.keys_of(new, identifiers), table
-        say(*(f"New subjects: {note}" for note in notes))
-    say(f"Report: {write_report(analysis, folder, more)}")
+        try:
+            table, notes = analysis.model.table(new, extrapolate=False)
+        except (FitError, InputError) as error:  # the report is written all the same
+            unpredicted = error
+        else:
+            known = {fold(frame.columns[j]) for j in data.identifiers}
+            identifiers = [j for j, name in enumerate(new.columns) if fold(name) in known]
+            more[export.PREDICTIONS] = export.keys_of(new, identifiers), table
+            say(*(f"New subjects: {note}" for note in notes))
+    say(f"Report: {write_report(analysis, folder, more, lambda notes: say(*notes))}")
     if analysis.individual:
         say(f"Each subject's effect: {folder / export.EFFECTS}")
     if more:
         say(f"New subjects: {folder / export.PREDICTIONS}")
+    if unpredicted:
+        raise FitError(f"no predictions for the new subjects: {unpredicted}")
 
 
 def _columns(words: list[str] | None, frame: pd.DataFrame) -> list[str] | None:

@@ -67,10 +67,12 @@ def _text(path: Path, encoding: str | None, layout: Layout) -> str:
     allowed = (decoded.detector.sniffed_encoding, *map(decoded.find_codec, candidates))
     guessed = decoded.original_encoding not in allowed or decoded.contains_replacement_characters
     if text and (guessed or "\0" in text):
+        line = text.count("\n", 0, max(text.find("\0"), 0)) + 1
+        cause = "" if guessed else f"line {line} holds a NUL character, so "
         raise InputError(
-            f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; name its encoding "
-            f"with {layout.option('encoding')}, or give it the ending of its format, one of "
-            + some([".csv", ".parquet", *_WORKBOOKS, *READERS], 20)
+            f"{cause}it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; name its "
+            f"encoding with {layout.option('encoding')}, or give it the ending of its format, "
+            f"one of {some(['.csv', '.parquet', *_WORKBOOKS, *READERS], 20)}"
         )
     return text.lstrip("\ufeff")
 
@@ -84,7 +86,7 @@ def _workbook(path: Path, wanted: set[str], sheet: str | None, layout: Layout) -
 
         def best_of(names: list[str]) -> tuple[int, list[str], Any]:
             """The most wanted names in one row, the sheets that have so many, and the first."""
-            most, best, first = -2, [], None
+            most, best, first = -2, list[str](), None
             for name in names:
                 cells = book.get_sheet_by_name(name, load_merged_cells=False)
                 top = []
