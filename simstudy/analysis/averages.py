@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.analysis import refusals
+from simstudy.analysis import fitting, refusals
 from simstudy.analysis.data import Data
 from simstudy.analysis.question import AVERAGE_METHOD, Choice
 from simstudy.analysis.refusals import PER_COEFFICIENT, Refusal
@@ -20,6 +20,7 @@ from simstudy.methods.average.estimator import Estimator
 from simstudy.methods.average.tmle import Tmle
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context
+from simstudy.methods.forest.causal import CausalSurvivalForest
 
 #: The estimators that every analysis shows, and what each adjusts for.
 COMPARED = {
@@ -55,12 +56,13 @@ def with_way_out(choice: Choice, data: Data, default: str) -> Iterator[None]:
     try:
         yield
     except FitError as error:
-        option = data.encoding.layout.option
-        ways = [f"use the default, {option('method', default)}"] * (choice.name != default)
+        layout = data.encoding.layout
+        ways = [f"use the default, {layout.option('method', default)}"] * (choice.name != default)
         if isinstance(error, Refusal) and error.covariate:
-            ways.append(f"correct that covariate or drop it, {option('exclude', error.covariate)}")
+            exclude = layout.adding("exclude", [error.covariate])
+            ways.append(f"correct that covariate, or drop it with {exclude}")
         elif ways and data.cohort.names and not isinstance(error, Refusal):
-            ways.append(f"name fewer covariates with {option('covariates')}")
+            ways.append(f"name fewer covariates with {layout.option('covariates')}")
         advice = f"; {', or '.join(ways)}" if ways else ""
         raise FitError(f"{choice.name}: {error}{advice}") from error
 
@@ -73,7 +75,10 @@ def checked(choice: Choice, data: Data, estimand: Estimand, context: Context) ->
     refusals.check_arm_sizes(method, data)
     if isinstance(method, Estimator):
         refusals.check_support(method.support(cohort, estimand, context), data, estimand)
-    average = apply.average_effect(method, cohort, estimand, context)
+    if isinstance(method, CausalSurvivalForest):
+        average = fitting.forest_average(method.fit(cohort, estimand, context), data)
+    else:
+        average = apply.average_effect(method, cohort, estimand, context)
     return refusals.checked_average(average, estimand)
 
 

@@ -36,8 +36,8 @@ def singles_out(values: Floats) -> bool:
 
 
 def without_rows(note: str) -> str:
-    """A note on how the table was read, less its list of lines or row labels."""
-    return re.sub(r": (?:line|sheet row|row)s? .*", ".", note)
+    """A note on how the table was read, less its list of lines or rows."""
+    return re.sub(r": (?:\w+ )?(?:line|row)s? [-\d].*", ".", note)
 
 
 def without_folders(setting: object) -> object:

@@ -58,7 +58,7 @@ def canonical_order(cohort: Cohort) -> Ints:
     key = np.zeros(len(cohort))
     for name, column in sorted(zip(cohort.names, cohort.x.T, strict=True), key=lambda c: c[0]):
         key += stream("canonical order", name).random() * column
-    return np.lexsort((cohort.treatment, key, cohort.event, cohort.time))
+    return np.lexsort((cohort.treatment, cohort.event, cohort.time, key))
 
 
 def posterior_draws(fit: Fit, rows: Ints, context: Context) -> Draws | None:

@@ -116,7 +116,9 @@ def average_effect(
     choice.check(cohort, asked)
     fitting.warn(data.notes)
     with one_thread(choice.method):
-        if isinstance(choice.method, IndividualMethod):
+        if isinstance(choice.method, IndividualMethod) and (
+            asked.horizon is None or not fitting.has_own_average(choice.method)
+        ):
             average = _mean_effect(choice, data, asked, context, extrapolate)
         else:
             with averages.with_way_out(choice, data, AVERAGE_METHOD):
@@ -129,6 +131,7 @@ def _mean_effect(
 ) -> Average:
     default = INDIVIDUAL_METHOD if estimand.horizon is None else AVERAGE_METHOD
     with averages.with_way_out(choice, data, default):
+        refusals.check_arm_sizes(choice.method, data)
         fit = fitting.Fit.of(choice, data, estimand, context)
         beyond = fitting.not_reached(fit.found, estimand, fit.follow_up).any(axis=0)
         if extrapolate or not beyond.any():

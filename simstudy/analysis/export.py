@@ -1,7 +1,6 @@
 """The tables with one row for each subject, which join back to the input."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,12 +23,6 @@ def keys_of(frame: pd.DataFrame, identifiers: Iterable[int]) -> pd.DataFrame:
         name = tidy(frame.columns[j]) or f"column {j + 1}"
         keys.append(frame.iloc[:, j].reset_index(drop=True).convert_dtypes().rename(name))
     return pd.concat(keys, axis=1)
-
-
-def check_folder(folder: "Path") -> None:
-    from simstudy.analysis.folder import check_folder
-
-    check_folder(folder, ())
 
 
 def joined(keys: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:

@@ -59,6 +59,22 @@ def effect_model(
     return None
 
 
+def has_own_average(method: IndividualMethod) -> bool:
+    """Whether its average effect is something other than the mean of its effects."""
+    return type(method).average is not IndividualMethod.average
+
+
+def forest_average(model: CausalModel, data: Data) -> Average:
+    """The causal forest's doubly robust average, unless its weights lie on a few subjects."""
+    scores = model.scores
+    chance = np.where(data.cohort.treatment, scores.propensity, 1 - scores.propensity)
+    if chance.all():
+        weights = 1 / chance, 1 / np.maximum(scores.uncensored, FLOOR)
+        support = Support(scores.means.mean(axis=1).tolist(), *weights)
+        refusals.check_support(support, data, model.estimand)
+    return model.average()
+
+
 @dataclass
 class Fit(IndividualMethod):
     """Stands in for a method, and keeps what it finds in one cohort."""
@@ -98,17 +114,9 @@ class Fit(IndividualMethod):
 
     def mean(self, data: Data, context: Context) -> Average:
         """The method's average effect, without fitting it again where that can be helped."""
-        refusals.check_arm_sizes(self.method, data)
         if isinstance(self.model, CausalModel):
-            scores, arms = self.model.scores, (self.found.control, self.found.treated)
-            chance = np.where(self.cohort.treatment, scores.propensity, 1 - scores.propensity)
-            if chance.all():
-                weights = 1 / chance, 1 / np.maximum(scores.uncensored, FLOOR)
-                support = Support([float(arm.mean()) for arm in arms], *weights)
-                refusals.check_support(support, data, self.estimand)
-            return self.model.average()
-        own = type(self.method).average is not IndividualMethod.average
-        method = self.method if own else self
+            return forest_average(self.model, data)
+        method = self.method if has_own_average(self.method) else self
         return apply.average_effect(method, self.cohort, self.estimand, context)
 
     @cached_property

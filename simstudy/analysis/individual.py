@@ -125,6 +125,7 @@ def individual_part(
 
 def _average(fit: fitting.Fit, data: Data, draws: Draws | None, context: Context) -> Average:
     """The subsamples stand in for a bootstrap, which would fit the method as often again."""
+    refusals.check_arm_sizes(fit.method, data)
     average = fit.mean(data, replace(context, bootstrap=0))
     if np.isnan(average.se) and draws:
         se = replace(fit.found, draw_sums=draw_sums(draws.values)).posterior_se

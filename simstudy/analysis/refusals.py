@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.analysis.data import Data
-from simstudy.analysis.layout import counted, rows
+from simstudy.analysis.layout import citable, counted, rows
 from simstudy.cohort import ARMS, Flags, Floats
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
@@ -128,7 +128,7 @@ def _too_few(arm: str, size: float) -> str:
 
 
 def _rows(data: Data, which: Flags) -> str:
-    return rows(data.index[data.kept], which)
+    return rows(citable(data.index)[data.kept], which)
 
 
 def _heaviest(data: Data, weight: Floats) -> tuple[str, str]:
