@@ -25,12 +25,16 @@ class Design:
         centred = x - centre
         gram = centred.T @ centred / len(x)
         variance = gram.diagonal().copy()
-        kept = []
+        # A Cholesky factor of the kept columns leaves the variance that they do not explain.
+        factor, unexplained = np.empty((min(x.shape), x.shape[1])), variance.copy()
+        kept: list[int] = []
         for j in range(x.shape[1]):
-            # Gaussian elimination leaves the variance that the kept columns do not explain.
-            if gram[j, j] > 1e-10 * variance[j] + (1e-11 * centre[j]) ** 2:
+            k = len(kept)
+            if k < len(x) - 1 and unexplained[j] > 1e-10 * variance[j] + (1e-11 * centre[j]) ** 2:
                 kept.append(j)
-                gram[j:, j:] -= np.outer(gram[j:, j], gram[j, j:] / gram[j, j])
+                row = gram[j, j:] - factor[:k, j] @ factor[:k, j:]
+                factor[k, j:] = row / np.sqrt(unexplained[j])
+                unexplained[j:] -= factor[k, j:] ** 2
         return cls(np.array(kept, dtype=np.intp), centre[kept], np.sqrt(variance[kept]))
 
     def __call__(self, x: Floats) -> Floats:

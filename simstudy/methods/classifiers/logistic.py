@@ -43,20 +43,23 @@ def log_odds(cases: ArrayLike, total: ArrayLike) -> Floats:
     return np.log(np.add(cases, 0.5) / (np.subtract(total, cases) + 0.5))
 
 
-def intercept(logit: Floats, label: Flags, weight: Floats) -> float:
-    odds = np.exp(np.clip(logit, -70.0, 70.0))
-    cases, total = weight @ label, weight.sum()
-    if cases >= total * (1 - 1e-12):
-        return 100.0
-    shift = cases / (weight @ odds)
+def odds_multiplier(odds: Floats, label: Flags, weight: Floats) -> float:
+    """The factor on all `odds` that maximises the weighted likelihood; some label must be true.
+
+    The expected weight of the cases is concave in it, so Newton's steps rise to the root.
+    """
+    cases = weight @ label
+    if cases >= weight.sum() * (1 - 1e-12):
+        return 1e45
+    factor = cases / (weight @ odds)
     for _ in range(200):
-        survive = 1 / (1 + shift * odds)
-        slope = weight * odds * survive
-        step = (cases - shift * slope.sum()) / (slope @ survive)
-        shift += step
-        if abs(step) < 1e-10 * shift:
+        against = 1 / (1 + factor * odds)
+        slope = weight * odds * against
+        step = (cases - factor * slope.sum()) / (slope @ against)
+        factor += step
+        if abs(step) < 1e-7 * factor:
             break
-    return float(np.log(shift))
+    return float(factor)
 
 
 def regress(columns: Floats, label: Flags, penalty: Floats | float = 0.0) -> Floats:

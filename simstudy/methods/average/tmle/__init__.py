@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.cohort import ARMS, Cohort, Floats
-from simstudy.curves import HazardCurves
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
 from simstudy.methods.average import transforms
-from simstudy.methods.average.tmle.covariates import MAX_COLUMNS, reduced, resistant
-from simstudy.methods.average.tmle.interval import difference_interval
-from simstudy.methods.average.tmle.likelihoods import SIGNS, Assignment, StratifiedCox
-from simstudy.methods.average.tmle.regression import Regression, regress
-from simstudy.methods.average.tmle.targeting import EventTimes, Targeted, target
+from simstudy.methods.average.tmle.interval import arm_covariance, difference_interval
+from simstudy.methods.average.tmle.nuisances import Nuisances
+from simstudy.methods.average.tmle.targeting import EventTimes, target
 from simstudy.methods.base import Average, Method
 from simstudy.methods.context import Context
 from simstudy.settings import Positive
@@ -46,8 +43,8 @@ class Tmle(Method):
     covariates it is the Kaplan-Meier estimate. Nothing in it is random.
     """
 
-    #: No weight exceeds a typical one by more than this times the root of the arm's size.
-    weight_bound: Positive = 0.5
+    #: No weight exceeds a typical one by more than this times the cube root of the arm's size.
+    weight_bound: Positive = 0.8
 
     def check(self, estimand: Estimand, names: tuple[str, ...]) -> None:
         transforms.check_estimand(estimand)
@@ -61,101 +58,42 @@ class Tmle(Method):
         return context.shared(what, lambda _: self._fit(cohort, estimand))
 
     def _fit(self, cohort: Cohort, estimand: Estimand) -> TmleFit:
-        n, treated = len(cohort), cohort.treatment
-        arms = [np.flatnonzero(treated == arm) for arm in (0, 1)]
+        arms = [np.flatnonzero(cohort.treatment == arm) for arm in (0, 1)]
         for name, rows in zip(ARMS, arms, strict=True):
             if len(rows) < SMALLEST_ARM:
                 raise FitError(
                     f"the {name} arm has {len(rows)} of the {SMALLEST_ARM} subjects that an "
                     "interval needs; merge it with another level, or collect more"
                 )
-        time = np.minimum(cohort.time, estimand.at)
-        event = cohort.event & (cohort.time <= estimand.at)
-        assignment, hazard = Assignment(treated), StratifiedCox(time, event, treated)
-        dropout = StratifiedCox(
-            *transforms.censoring_data(cohort.time, cohort.event, estimand), treated
-        )
-        covariates = resistant(cohort.x)
-        if len(covariates) > MAX_COLUMNS:
-            empty = covariates[:0], np.empty(0)
-            covariates = reduced(
-                covariates, [model.residuals(*empty) for model in (assignment, hazard, dropout)]
-            )
-        treatment, censoring = regress(assignment, covariates), regress(dropout, covariates)
-        # A term that the weights need does harm if the outcome model lacks it and they are capped.
-        needed = tuple(dict.fromkeys(treatment.terms + censoring.terms))
-        outcome = regress(hazard, covariates, needed)
-
-        propensity = assignment.propensity(treatment.columns, treatment.coefficients)
-        curves = _curves(hazard, outcome), _curves(dropout, censoring)
-        targeted, weights, sizes = [], np.empty(n), np.empty(2)
+        models = Nuisances.of(cohort, estimand)
+        targeted, weights, unfollowed = [], np.empty(len(cohort)), 0
         for arm, rows in enumerate(arms):
-            chance = propensity if arm else 1 - propensity
-            bound = max(self.weight_bound * np.sqrt(len(rows)), 1.0)
-            follow_up = EventTimes.of(time[rows], event[rows])
-            targeted.append(
-                target(follow_up, rows, curves[0][arm], curves[1][arm], chance, bound, estimand)
-            )
-            weights[rows] = own = 1 / np.maximum(chance[rows], chance.mean() / bound)
-            sizes[arm] = own.sum() ** 2 / (own @ own)
+            chance = models.propensity if arm else 1 - models.propensity
+            bound = max(self.weight_bound * np.cbrt(len(rows)), 1.0)
+            follow_up = EventTimes.of(cohort.time[rows], models.hazard.event[rows])
+            curves = models.survival[arm], models.censoring[arm]
+            targeted.append(target(follow_up, rows, *curves, chance, bound, estimand))
+            weights[rows] = 1 / np.maximum(chance[rows], chance.mean() / bound)
+            followed = transforms.reaching_horizon(curves[1].take(rows), estimand)
+            unfollowed += np.count_nonzero(followed < transforms.FLOOR)
 
-        means = np.array([arm.value.mean() for arm in targeted])
-        covariance = _covariance(targeted, hazard, outcome)
-        scale = estimand.at if estimand.kind == "rmst" else 1.0
-        lower, upper = difference_interval(
-            np.clip(means / scale, 0.0, 1.0), covariance / scale**2, sizes
-        )
-        se = np.sqrt(max(covariance.trace() - 2 * covariance[0, 1], 0.0))
+        sizes = np.array([weights[rows].sum() ** 2 / np.sum(weights[rows] ** 2) for rows in arms])
         diagnostics = {f"effective_{name}": float(sizes[arm]) for arm, name in enumerate(ARMS)}
         diagnostics |= {
             "effective_sample_size": float(sizes.min()),
-            "largest_weight": float(max(t.weight[r].max() for t, r in zip(targeted, arms))),
+            "largest_weight": float(max(weights.max(), *(arm.weight.max() for arm in targeted))),
             "floored": float(np.mean(targeted[0].capped | targeted[1].capped)),
-            "unfollowed": float(
-                sum(
-                    np.sum(transforms.reaching_horizon(c.take(r), estimand) < transforms.FLOOR)
-                    for c, r in zip(curves[1], arms)
-                )
-                / n
-            ),
+            "unfollowed": float(unfollowed / len(cohort)),
         }
-        average = Average(
-            float(means[1] - means[0]), float(se), scale * lower, scale * upper, diagnostics
-        )
-        control, active = (arm.value + n * arm.correction for arm in targeted)
+        scale = estimand.at if estimand.kind == "rmst" else 1.0
+        # Rounding alone can take a sum of widths past the horizon.
+        means = np.minimum([arm.value.mean() for arm in targeted], scale)
+        covariance = arm_covariance(targeted, models.hazard, models.outcome)
+        lower, upper = difference_interval(means / scale, covariance / scale**2, sizes)
+        se = float(np.sqrt(max(covariance.trace() - 2 * covariance[0, 1], 0.0)))
+        control, treated = means.tolist()
+        average = Average(treated - control, se, scale * lower, scale * upper, diagnostics)
+        scores = [arm.value + len(cohort) * arm.correction for arm in targeted]
         return TmleFit(
-            average, (float(means[0]), float(means[1])), active - control, propensity, weights
+            average, (control, treated), scores[1] - scores[0], models.propensity, weights
         )
-
-
-def _curves(model: StratifiedCox, fit: Regression) -> list[HazardCurves]:
-    """Everyone's curves under each arm; they stay at one for an arm without events."""
-    curves = [HazardCurves(np.empty(0), np.empty(0), np.zeros(fit.columns.shape[1]))] * 2
-    for arm, sets, rows, log_risk in model.arms(fit.columns, fit.coefficients):
-        curves[arm] = sets.baseline(log_risk[rows]).curves(log_risk)
-    return curves
-
-
-def _covariance(targeted: list[Targeted], model: StratifiedCox, fit: Regression) -> Floats:
-    """The covariance of the arms' estimates, from each subject's influence on them.
-
-    Where the weights are wrong or capped, the estimates lean on the outcome model. So the error
-    of its coefficients counts too, with the prior's share standing for the bias of shrinking them.
-    """
-    n = fit.columns.shape[1]
-    gradient = np.array([
-        np.kron([1.0, SIGNS[arm]], fit.columns @ part.sensitivity)
-        for arm, part in enumerate(targeted)
-    ])  # fmt: skip
-    direction = gradient @ fit.covariance
-    residual = np.array([part.left_out for part in targeted])
-    for arm, sets, rows, log_risk in model.arms(fit.columns, fit.coefficients):
-        columns, expected = fit.columns[:, rows], sets.expected(log_risk[rows])
-        projected = model.slopes(direction, arm) @ columns
-        residual[:, rows] += sets.score_residuals(projected, log_risk[rows])
-        columns -= (columns @ expected / expected.sum())[:, None]
-        own = model.slopes(model.slopes(fit.covariance, arm).T, arm)
-        leverage = expected * np.einsum("ji,ji->i", columns, own @ columns)
-        residual[:, rows] /= np.maximum(1 - leverage, 0.5)
-    influence = residual + np.array([part.value - part.value.mean() for part in targeted]) / n
-    return influence @ influence.T + (direction * fit.penalty) @ direction.T

@@ -1,4 +1,4 @@
-"""An interval for the difference of two bounded means, which holds in small arms too.
+"""The variance of the arms' estimates, and an interval that holds in small arms too.
 
 Near a bound, an arm that happens to have few events also seems to have a small variance, so
 estimate ± 1.96 SE misses too often. Each arm gets Wilson's score interval instead, at its
@@ -9,9 +9,37 @@ import numpy as np
 from scipy.special import stdtrit
 
 from simstudy.cohort import Floats
+from simstudy.methods.average.tmle.likelihoods import SIGNS, StratifiedCox
+from simstudy.methods.average.tmle.regression import Regression
+from simstudy.methods.average.tmle.targeting import Targeted
 
 #: The variance of one more subject, who is as likely to lie at either bound.
 _PRIOR = 0.25
+
+
+def arm_covariance(targeted: list[Targeted], model: StratifiedCox, fit: Regression) -> Floats:
+    """The covariance of the arms' estimates, from each subject's influence on them.
+
+    Where the weights are wrong or capped, the estimates lean on the outcome model. So the error
+    of its coefficients counts too, with the prior's share standing for the bias of shrinking them.
+    """
+    n = fit.columns.shape[1]
+    gradient = np.array([
+        np.kron([1.0, SIGNS[arm]], fit.columns @ part.sensitivity)
+        for arm, part in enumerate(targeted)
+    ])  # fmt: skip
+    direction = gradient @ fit.covariance
+    residual = np.array([part.enlarged for part in targeted])
+    for arm, sets, rows, log_risk in model.arms(fit.columns, fit.coefficients):
+        columns, expected = fit.columns[:, rows], sets.expected(log_risk[rows])
+        projected = model.slopes(direction, arm) @ columns
+        residual[:, rows] += sets.score_residuals(projected, log_risk[rows])
+        columns -= (columns @ expected / expected.sum())[:, None]
+        own = model.slopes(model.slopes(fit.covariance, arm).T, arm)
+        leverage = expected * np.einsum("ji,ji->i", columns, own @ columns)
+        residual[:, rows] /= np.sqrt(np.maximum(1 - leverage, 0.25))
+    influence = residual + np.array([part.value - part.value.mean() for part in targeted]) / n
+    return influence @ influence.T + (direction * fit.penalty) @ direction.T
 
 
 def difference_interval(means: Floats, covariance: Floats, sizes: Floats) -> tuple[float, float]:

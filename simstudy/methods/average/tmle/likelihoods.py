@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from simstudy.cohort import Flags, Floats, Ints
+from simstudy.curves import HazardCurves
 from simstudy.methods.classifiers import logistic
 from simstudy.methods.cox import RiskSets
 from simstudy.methods.newton import Evaluation, Objective
@@ -42,7 +43,8 @@ class Assignment(Likelihood):
         self.events = int(min(treated.sum(), (~treated).sum()))
 
     def intercept(self, logit: Floats) -> float:
-        return logistic.intercept(logit, self.treated, np.ones(len(logit)))
+        odds = np.exp(np.clip(logit, -300.0, 300.0))
+        return float(np.log(logistic.odds_multiplier(odds, self.treated, np.ones(len(odds)))))
 
     def propensity(self, columns: Floats, coefficients: Floats) -> Floats:
         logit = coefficients @ columns
@@ -95,6 +97,13 @@ class StratifiedCox(Likelihood):
         """Each stratum's arm, risk sets and subjects, and everyone's log risk under that arm."""
         for arm, (sets, rows) in self.strata.items():
             yield arm, sets, rows, self.slopes(coefficients, arm) @ columns
+
+    def curves(self, columns: Floats, coefficients: Floats) -> list[HazardCurves]:
+        """Everyone's curves under each arm; they stay at one for an arm without events."""
+        curves = [HazardCurves(np.empty(0), np.empty(0), np.zeros(len(self.event)))] * 2
+        for arm, sets, rows, log_risk in self.arms(columns, coefficients):
+            curves[arm] = sets.baseline(log_risk[rows]).curves(log_risk)
+        return curves
 
     def residuals(self, columns: Floats, coefficients: Floats) -> Floats:
         result = self.event.astype(np.float64)

@@ -7,14 +7,14 @@ hazards alone, so one sweep back in time solves all these equations exactly.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from simstudy.cohort import Flags, Floats, Ints
 from simstudy.curves import HazardCurves
 from simstudy.estimands import Estimand
-from simstudy.methods.classifiers.logistic import intercept
+from simstudy.methods.classifiers.logistic import odds_multiplier
 
 #: Beyond this many distinct event times in an arm, neighbouring ones are merged.
 MAX_TIMES = 100
@@ -54,13 +54,39 @@ class Targeted(NamedTuple):
     value: Floats
     #: The subject's term of the efficient influence function, over n; zero in the other arm.
     correction: Floats
-    #: The same with each residual enlarged by its leverage, as if the subject were left out.
-    left_out: Floats
+    #: The same with each residual enlarged for its leverage, which fitting has taken from it.
+    enlarged: Floats
     #: The derivative of the estimate in the subject's log risk, with the targeting repeated.
     sensitivity: Floats
-    #: At the subject's last event time at risk: their weight, and whether the bound capped it.
+    #: The subject's weight at their last event time at risk, and whether the bound capped it.
     weight: Floats
     capped: Flags
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The inverse chance of being in the arm and uncensored, at each of the arm's event times."""
+
+    assigned: Floats
+    risk: Floats
+    #: The cumulative baseline hazard of censoring just before each time.
+    baseline: Floats
+    #: The least chance that a weight uses at each time.
+    floors: Floats
+
+    @classmethod
+    def of(
+        cls, assigned: Floats, censoring: HazardCurves, times: Floats, bound: float
+    ) -> "Weights":
+        """No weight exceeds `bound` times that of a subject with the average chance."""
+        risk, baseline = censoring.risk, _cumulative(censoring, times, "left")
+        average = np.array([assigned @ np.exp(-at * risk) for at in baseline]) / len(risk)
+        return cls(assigned, risk, baseline, np.maximum(average / bound, 1e-50))
+
+    def at(self, k: int, count: int) -> Floats:
+        """The weights of the first `count` subjects."""
+        chance = self.assigned[:count] * np.exp(-self.baseline[k] * self.risk[:count])
+        return 1 / np.maximum(chance, self.floors[k])
 
 
 def target(
@@ -72,91 +98,108 @@ def target(
     bound: float,
     estimand: Estimand,
 ) -> Targeted:
-    """`rows` are the arm's subjects. The curves, and the chance of the arm, are everyone's.
-
-    No weight exceeds `bound` times that of a subject with the average chance of being in the arm
-    and uncensored at that time.
-    """
-    times, n = follow_up.times, len(assigned)
-    widths = np.diff(times, prepend=0.0, append=estimand.at)
-    if estimand.kind == "survival":
-        widths = np.append(np.zeros(len(times)), 1.0)
-    hazard = np.diff(_cumulative(outcome, follow_up.ends, "right"), prepend=0.0)
-    dropout = _cumulative(censoring, times, "left")
-    # Those who stay longest come first, and the other arm last, so that risk sets are prefixes.
-    exit_, event = np.zeros(n, dtype=np.intp), np.zeros(n, dtype=bool)
+    """`rows` are the arm's subjects. The curves, and the chance of the arm, are everyone's."""
+    exit_, event = np.zeros(len(assigned), dtype=np.intp), np.zeros(len(assigned), dtype=bool)
     exit_[rows], event[rows] = follow_up.exit, follow_up.event
     order = np.argsort(-exit_, kind="stable")
-    exit_, event, assigned = exit_[order], event[order], assigned[order]
-    risk, dropout_risk = outcome.risk[order], censoring.risk[order]
-    at_risk = np.searchsorted(-exit_, -np.arange(len(times) + 1), side="left")
-
-    def subjects(k: int, remainder: Floats) -> tuple[Floats, Flags, Floats, Floats, Flags]:
-        """For those at risk at time k: logit hazards, events, clever covariates and weights."""
-        m = at_risk[k]
-        chance = assigned[:m] * np.exp(-dropout[k] * dropout_risk[:m])
-        weight = 1 / np.maximum(chance, floors[k])
-        clever = weight * np.maximum(remainder[:m], 1e-9 * remainder[:m].max() + 1e-200)
-        return _odds(hazard[k] * risk[:m]), event[:m] & (exit_[:m] == k + 1), clever, weight, chance
-
-    floors = np.array([assigned @ np.exp(-d * dropout_risk) for d in dropout]) / (n * bound)
-    floors = np.maximum(floors, 1e-50)
-    shifts, value = np.empty(len(times)), np.full(n, widths[-1])
-    for k in reversed(range(len(times))):
-        odds, events, clever, _, _ = subjects(k, value)
-        shifts[k] = np.exp(intercept(np.log(odds), events, clever))
-        value = widths[k] + value / (1 + shifts[k] * _odds(hazard[k] * risk))
-
-    demand, sensitivity = _derivatives(value, risk, hazard, shifts, widths)
-    correction, left_out, weights, capped = (
-        np.zeros(n),
-        np.zeros(n),
-        1 / assigned,
-        np.zeros(n, bool),
+    times = follow_up.times
+    widths = np.diff(times, prepend=0.0, append=estimand.at)
+    sweep = _Sweep(
+        np.searchsorted(-exit_[order], -np.arange(len(times) + 1)),
+        event[order],
+        outcome.risk[order],
+        np.diff(_cumulative(outcome, follow_up.ends, "right"), prepend=0.0),
+        widths if estimand.kind == "rmst" else np.append(np.zeros(len(times)), 1.0),
+        Weights.of(assigned[order], censoring.take(order), times, bound),
     )
-    remainder = np.full(at_risk[0], widths[-1])
-    for k in reversed(range(len(times))):
-        odds, events, clever, weight, chance = subjects(k, remainder)
-        m, own = len(odds), slice(at_risk[k + 1], at_risk[k])
-        survive = 1 / (1 + shifts[k] * odds)
-        supply = clever * survive * survive * shifts[k] * odds
-        gain = demand[k] / supply.sum()
-        term = gain * clever * (1 - survive - events)
-        correction[:m] += term
-        left_out[:m] += term / np.maximum(1 - supply / supply.sum(), 0.5)
-        sensitivity[:m] += gain * supply * _slope(odds)
-        weights[own], capped[own] = weight[own], chance[own] < floors[k]
-        remainder = widths[k] + remainder / (1 + shifts[k] * _odds(hazard[k] * risk[: at_risk[0]]))
     back = np.argsort(order)
-    return Targeted(*(v[back] for v in (value, correction, left_out, sensitivity, weights, capped)))
+    return Targeted(*(values[back] for values in sweep.influence(*sweep.solve())))
 
 
-def _cumulative(curves: HazardCurves, times: Floats, side: str) -> Floats:
+def _cumulative(curves: HazardCurves, times: Floats, side: Literal["left", "right"]) -> Floats:
     return np.append(0.0, curves.baseline)[np.searchsorted(curves.times, times, side=side)]
 
 
-def _odds(hazard: Floats) -> Floats:
-    return np.expm1(np.clip(hazard, 1e-30, 30.0))
+@dataclass(frozen=True)
+class _Sweep:
+    """Subjects run from those who stay longest to the other arm, so each risk set is a prefix."""
+
+    #: The size of the risk set at each event time, and then zero.
+    at_risk: Ints
+    event: Flags
+    risk: Floats
+    #: The baseline hazard's jump at each event time.
+    hazard: Floats
+    #: What surviving is worth before the first event time, and after each.
+    widths: Floats
+    weights: Weights
+
+    def odds(self, k: int, count: int | None = None) -> Floats:
+        """The outcome model's odds of an event at time k, for the first `count` subjects."""
+        return np.expm1(np.clip(self.hazard[k] * self.risk[:count], 1e-30, 30.0))
+
+    def risk_set(self, k: int, remainder: Floats) -> tuple[Flags, Floats, Floats]:
+        """For those at risk at time k: their events, weights, and weights times remainders."""
+        events = self.event[: self.at_risk[k]].copy()
+        events[: self.at_risk[k + 1]] = False
+        weight, own = self.weights.at(k, len(events)), remainder[: len(events)]
+        # Where nobody survives a later time, nothing remains, and the weights alone decide.
+        return events, weight, weight * np.maximum(own, 1e-9 * own.max() + 1e-200)
+
+    def solve(self) -> tuple[Floats, Floats]:
+        """The factor on the odds at each time, and each subject's targeted value."""
+        factors, remainder = np.empty(len(self.hazard)), np.full(len(self.risk), self.widths[-1])
+        for k in reversed(range(len(factors))):
+            odds, (events, _, clever) = self.odds(k), self.risk_set(k, remainder)
+            factors[k] = odds_multiplier(odds[: len(events)], events, clever)
+            remainder = self.widths[k] + remainder / (1 + factors[k] * odds)
+        return factors, remainder
+
+    def derivatives(self, factors: Floats, value: Floats) -> tuple[Floats, Floats]:
+        """The mean value's fall with each log factor, and its derivative in each log risk."""
+        n = len(value)
+        fall, sensitivity = np.zeros(len(factors)), np.zeros(n)
+        alive, ahead = np.ones(n), value.copy()
+        for k, factor in enumerate(factors):
+            odds = self.odds(k)
+            survive = 1 / (1 + factor * odds)
+            ahead -= alive * self.widths[k]
+            change = np.maximum(ahead, 0.0) * (1 - survive) / n
+            fall[k] = change.sum()
+            sensitivity -= change * _slope(odds)
+            alive *= survive
+        return fall, sensitivity
+
+    def influence(self, factors: Floats, value: Floats) -> Targeted:
+        """Linearise each time's equation, so that a residual there moves its factor."""
+        fall, sensitivity = self.derivatives(factors, value)
+        correction, enlarged, weights = np.zeros((3, len(value)))
+        capped = np.zeros(len(value), dtype=bool)
+        remainder = np.full(self.at_risk[0], self.widths[-1])
+        for k in reversed(range(len(factors))):
+            events, weight, clever = self.risk_set(k, remainder)
+            count, odds = len(events), self.odds(k, len(remainder))
+            survive = 1 / (1 + factors[k] * odds)
+            remainder = self.widths[k] + remainder * survive
+            odds, survive = odds[:count], survive[:count]
+
+            residual = 1 - survive - events
+            curvature = clever * survive * (survive * factors[k] * odds)
+            leverage = curvature / curvature.sum()
+            # The two agree where the model fits. Among a few subjects whose events it thought all
+            # but impossible, the equation is flat, and its linearisation alone would explode.
+            total = max(curvature.sum(), clever @ residual**2 / 2)
+            term = fall[k] * (clever * residual / total)
+            correction[:count] += term
+            enlarged[:count] += term / np.sqrt(np.maximum(1 - leverage, 0.25))
+            sensitivity[:count] += fall[k] * leverage * _slope(odds)
+
+            leaving = slice(self.at_risk[k + 1], count)
+            weights[leaving] = weight[leaving]
+            capped[leaving] = weight[leaving] == 1 / self.weights.floors[k]
+        return Targeted(value, correction, enlarged, sensitivity, weights, capped)
 
 
 def _slope(odds: Floats) -> Floats:
     """The derivative of the logit hazard in the log risk."""
     return np.log1p(odds) * (1 + 1 / odds)
-
-
-def _derivatives(
-    value: Floats, risk: Floats, hazard: Floats, shifts: Floats, widths: Floats
-) -> tuple[Floats, Floats]:
-    """Minus the mean value's derivative in each shift, and its derivative in each log risk."""
-    n = len(value)
-    demand, sensitivity = np.zeros(len(hazard)), np.zeros(n)
-    alive, ahead = np.ones(n), value.copy()
-    for k, shift in enumerate(shifts):
-        odds = _odds(hazard[k] * risk)
-        survive = 1 / (1 + shift * odds)
-        ahead -= alive * widths[k]
-        change = np.maximum(ahead, 0.0) * (1 - survive) / n
-        demand[k] = change.sum()
-        sensitivity -= change * _slope(odds)
-        alive *= survive
-    return demand, sensitivity
