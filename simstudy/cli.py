@@ -11,6 +11,7 @@ from typing import NoReturn
 from simstudy import __version__
 from simstudy.analysis import options
 from simstudy.errors import FitError, InputError, RunError, one_line, unknown
+from simstudy.files import explain
 
 _RUN = """\
 Run a simulation study. Repeating a command does only what is missing.
@@ -31,11 +32,11 @@ _SIMULATE = """\
 Write one simulated cohort, with each subject's true propensity and effect.
 
 example:
-  simstudy simulate scenario=hu2021 scenario.n=5000 seed=1 out=cohort.parquet
+  simstudy simulate scenario=hu2021 scenario.n=5000 seed=1 out=simulated.parquet
 
 keys:
   scenario=NAME  scenario.SETTING=VALUE  seed=N  replication=N  out=FILE.parquet|FILE.csv
-  estimand=median|quantile|rmst|survival  horizon=T  quantile=P
+  estimand=median|quantile|rmst|survival  horizon=T  quantile=P  replace=true
 """
 
 
@@ -89,6 +90,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     sub.add_argument("--scenario", metavar="ID", help="its scenario_id in the tables")
     sub.add_argument("--replication", metavar="N", type=int, required=True)
     sub.add_argument("--method", metavar="LABEL")
+    sub.add_argument("--cohort", metavar="FILE", help="where a plasmode scenario's file is now")
     return parser, dict(commands.choices)
 
 
@@ -141,7 +143,7 @@ def _report(arguments: argparse.Namespace) -> int:
 def _simulate(arguments: argparse.Namespace) -> int:
     outs = [word for word in arguments.words if word.lstrip("+").startswith("out=")]
     if not outs:
-        raise InputError("name the file to write, such as out=cohort.parquet")
+        raise InputError("name the file to write, such as out=simulated.parquet")
     from simstudy.study.commands import simulate
     from simstudy.study.display import say
 
@@ -191,6 +193,7 @@ def _replay(arguments: argparse.Namespace) -> int:
         arguments.replication,
         arguments.method,
         arguments.config_dir,
+        arguments.cohort,
     )
     if not replay.unchanged:
         say("The method's settings or code have changed since the run; this is the present one.")
@@ -229,7 +232,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (InputError, FitError, RunError, OSError) as error:
-        print(f"simstudy: {one_line(error)}", file=sys.stderr)
+        reason = explain(error) if isinstance(error, OSError) else error
+        print(f"simstudy: {one_line(reason)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt as stop:
         print(str(stop) or "Stopped.", file=sys.stderr)

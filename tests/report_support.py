@@ -83,14 +83,20 @@ def _manifest(series, target, replications, name, study):
         for settings in {tuple(s.items()): s for s, _ in series}.values()
     }
     ids = {tuple(record["settings"].items()): key for key, record in scenarios.items()}
-    planned = {"replications": replications, "target_mcse": None}
+    planned = {"replications": replications, "target_mcse": None, "bootstrap": 0}
     return {
         **{"format_version": 1, "study": study, "description": "", "seed": 100, "target": target},
         "scenarios": scenarios,
         "models": {"model": _model()},
-        "methods": {m: {"label": m, "config": {"method": m}, "resolved": {}} for _, m in series},
-        "series": [{"scenario": ids[tuple(s.items())], "method": m} | planned for s, m in series],
-        "commands": [{"words": [], "versions": {"simstudy": "0"}}],
+        "methods": {
+            m: {"label": m, "fingerprint": m, "config": {"method": m}, "resolved": {}}
+            for _, m in series
+        },
+        "series": [
+            {"id": key, "scenario": ids[tuple(s.items())], "method": m} | planned
+            for key, (s, m) in enumerate(series)
+        ],
+        "commands": [{"words": [], "config_dir": None, "versions": {"simstudy": "0"}}],
     }
 
 

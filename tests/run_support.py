@@ -109,9 +109,10 @@ class Project:
 
 
 @pytest.fixture(name="project")
-def project_fixture(tmp_path, monkeypatch, capfd):
+def project_fixture(tmp_path, tmp_path_factory, monkeypatch, capfd):
     """Importing this gives a test module the fixture `project`."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setattr(sys, "path", list(sys.path))
     with closing(Project(tmp_path, capfd)) as project:
         yield project

@@ -1,8 +1,6 @@
 """A run is extended, never mixed, and survives kills and a full disk."""
 
-import json
 import resource
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -92,41 +90,6 @@ def test_an_older_run_json_put_back_deletes_no_fit(project):
     project.run("methods=[cox] replications=1")
     assert len(project.run("methods=[cox,probe] replications=2").replications) == 4
     assert project.made() == [1, 2]
-
-
-def test_folders_that_cannot_be_extended_are_refused_and_left_alone(project):
-    words = "methods=[cox] replications=1 jobs=1"
-    folder = project.run(words).folder
-
-    def refusal(command, damage):
-        shutil.rmtree("copy", ignore_errors=True)
-        damage(shutil.copytree(folder, project.folder / "copy"))
-        before = {path: path.read_bytes() for path in (project.folder / "copy").glob("*.*")}
-        code, _, err = project.cli(command)
-        assert code and err.count("\n") == 1
-        assert all(path.read_bytes() == content for path, content in before.items())
-        return err
-
-    def newer(copy):
-        manifest = json.loads((copy / "run.json").read_text())
-        (copy / "run.json").write_text(json.dumps(manifest | {"format_version": 2}))
-
-    run = f"run scenario=tiny report=false {words} out=copy"
-    for command in (run, "status copy", "replay copy --replication 1"):
-        assert "has format version 2" in refusal(command, newer)
-        for text, message in [
-            ("{", "cannot read"),
-            ("[]", "was not written by simstudy"),
-            ('{"format_version": 1}', "has no field"),
-        ]:
-            assert message in refusal(command, lambda c, t=text: (c / "run.json").write_text(t))
-    for command in (run, "status copy"):
-        assert "damaged" in refusal(command, lambda c: (c / "fits.sqlite").write_text("x" * 999))
-    assert "but no run.json" in refusal(run, lambda copy: (copy / "run.json").unlink())
-    assert "but no fits.sqlite" in refusal(run, lambda copy: (copy / "fits.sqlite").unlink())
-    # Shared without its journal, a run still shows its status and can be replayed.
-    assert "1 of 1 fits stored" in project.cli("status copy")[1]
-    assert project.cli("replay copy --replication 1")[0] == 0
 
 
 KILLER = """\

@@ -20,9 +20,13 @@ from simstudy.study import manifest, tables
 from simstudy.study.store import refresh
 
 _SOURCES = (".py", ".html", ".csv")
+#: `simstudy analyze` writes a page in the same form, and leaves this file beside it.
+_ANALYSIS = ".subjects.json"
 
 
 def write(folder: Path, out: Path) -> Path:
+    if (out / _ANALYSIS).exists():
+        raise InputError(f"{out} holds an analysis of a cohort; choose another folder with --out")
     refresh(folder)
     stored = [folder / manifest.FILE, *(folder / f"{name}.parquet" for name in tables.NAMES)]
     for path in stored:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import jinja2
 
 import simstudy
 from simstudy.errors import InputError
-from simstudy.files import replacing
+from simstudy.files import explain, replacing
 from simstudy.report.style import Figure
 from simstudy.report.table import Table
 
@@ -78,9 +79,15 @@ def exhibits(blocks: Sequence[Block]) -> dict[str, Table | Figure]:
 
 def _contents(folder: Path) -> dict:
     try:
-        return json.loads((folder / _CONTENTS).read_bytes())
-    except (OSError, ValueError):
+        contents = json.loads((folder / _CONTENTS).read_bytes())
+        return {"source": contents["source"], "files": list(map(str, contents["files"]))}
+    except (FileNotFoundError, NotADirectoryError):
         return {"source": None, "files": []}
+    except (OSError, ValueError, LookupError, TypeError):
+        raise InputError(
+            f"cannot read {folder / _CONTENTS}, which lists a report's files; move the folder "
+            "away, or choose another"
+        ) from None
 
 
 def is_current(folder: Path, source: str) -> bool:
@@ -97,7 +104,7 @@ def write_page(page: Page, folder: Path, source: str | None = None) -> Path:
     files = _files(page)
     earlier = _contents(folder)["files"]
     for name in files:
-        if name not in earlier and (folder / name).exists():
+        if name not in earlier and os.path.lexists(folder / name):
             raise InputError(f"{folder / name} is not from a report; choose another folder")
 
     def record(source: str | None, names: list[str]) -> None:
@@ -115,7 +122,7 @@ def write_page(page: Page, folder: Path, source: str | None = None) -> Path:
                 path.unlink()
         record(source, list(files))
     except OSError as error:
-        raise InputError(f"cannot write the report to {folder}: {error.strerror}") from None
+        raise InputError(f"cannot write the report to {folder}: {explain(error)}") from None
     return folder / INDEX
 
 

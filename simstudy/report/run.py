@@ -15,7 +15,7 @@ from simstudy.cohort import Floats, Ints
 from simstudy.errors import InputError, unknown
 from simstudy.report import style
 from simstudy.scenarios.model import case_name
-from simstudy.study.manifest import Manifest, estimand_of, read_manifest
+from simstudy.study.manifest import Manifest, by_pair, estimand_of, read_manifest
 from simstudy.study.tables import read_table
 
 #: The metrics that reports show, by target; the first is the one that ranks methods.
@@ -78,10 +78,7 @@ class Run:
     @classmethod
     def read(cls, folder: Path) -> "Run":
         manifest = read_manifest(folder)
-        planned = {
-            (item["scenario"], manifest["methods"][item["method"]]["label"]): item["replications"]
-            for item in manifest["series"]
-        }
+        planned = {pair: item["replications"] for pair, item in by_pair(manifest).items()}
         words = [*_KEYS, "status", "message", "warning"]
         numbers = ["replication", "cpu_seconds", *SHARES, *_SCORES[manifest["target"]]]
         fits = read_table(folder, "replications", columns=words + numbers, read_dictionary=words)

@@ -1,5 +1,6 @@
 """`run` and `simulate`, for the command line and for Python."""
 
+import filecmp
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from simstudy.study import grid
 from simstudy.study.display import say
 from simstudy.study.options import ESTIMAND_KEYS, Replications, Seed
 from simstudy.study.plan import RUN_KEYS, Plan, make_plan
+from simstudy.study.store import located
 from simstudy.study.tables import Results, read_results
 from simstudy.study.words import read_words
 
@@ -21,7 +23,7 @@ _COMMON_SETTINGS = ("n", "censoring", "heterogeneity", "overlap", "hazards", "hi
 
 def carry_out(words: list[str]) -> tuple[Plan, int]:
     """Run a study or its dry run; return the plan and the number of fits that were stored."""
-    plan = make_plan(read_words(words, RUN_KEYS, _COMMON_SETTINGS))
+    plan = located(make_plan(read_words(words, RUN_KEYS, _COMMON_SETTINGS)))
     if plan.options.dry_run:
         from simstudy.study.pilot import dry_run_lines
 
@@ -46,9 +48,10 @@ def run(*overrides: str) -> Any:
 def simulate(*overrides: str) -> pd.DataFrame:
     """Draw one cohort, given the words of `simstudy simulate`; `out=` also writes it.
 
-    It is the cohort that a run with the same seed gives its methods in that `replication`.
+    It is the cohort that a run with the same seed gives its methods in that `replication`. A file
+    with other content is overwritten only with `replace=true`.
     """
-    keys = ("scenario", *ESTIMAND_KEYS, "seed", "replication", "out")
+    keys = ("scenario", *ESTIMAND_KEYS, "seed", "replication", "out", "replace")
     words = read_words(overrides, keys, _COMMON_SETTINGS)
     out = words.single("out")
     path = None if out is None else Path(out).expanduser()
@@ -58,6 +61,7 @@ def simulate(*overrides: str) -> pd.DataFrame:
         raise InputError("name a scenario, such as scenario=hu2021")
     seed = convert(Seed, words.single("seed", 1), "seed")
     replication = convert(Replications, words.single("replication", 1), "replication")
+    overwrite = convert(bool, words.single("replace", False), "replace")
     point, *others = grid.points(grid.blocks({}, ""), words)
     estimand, *more = grid.estimands(point, words)
     if others or more:
@@ -79,4 +83,9 @@ def simulate(*overrides: str) -> pd.DataFrame:
             (frame.to_csv if path.suffix.lower() == ".csv" else frame.to_parquet)(
                 draft, index=False
             )
+            if path.exists() and not overwrite and not filecmp.cmp(draft, path, shallow=False):
+                raise InputError(
+                    f"{out} exists, and holds something else; name another file, or overwrite "
+                    "it with replace=true"
+                )
     return frame

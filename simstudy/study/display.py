@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -24,12 +24,19 @@ _METRICS = {
 _MOST_SCENARIOS = 64
 
 
-def say(*lines: str) -> None:
+def say(*lines: str, file: TextIO | None = None) -> None:
     """Print lines as text: no control character of a label or message reaches the terminal."""
+    file = file or sys.stdout
     for line in lines:
         text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "replace").decode(encoding))
+        encoding = file.encoding or "utf-8"
+        print(text.encode(encoding, "replace").decode(encoding), file=file)
+
+
+def tell(*lines: str) -> None:
+    """Say, apart from a command's output, what is happening to the run."""
+    say(*lines, file=sys.stderr)
+    sys.stderr.flush()
 
 
 def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:

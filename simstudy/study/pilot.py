@@ -2,21 +2,19 @@
 
 import time
 from collections import Counter, defaultdict
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 from joblib import cpu_count
 
-from simstudy.study import journal
 from simstudy.study.display import aligned, counted, scenario_titles
-from simstudy.study.journal import Journal
 from simstudy.study.manifest import extended
 from simstudy.study.plan import Plan, Series
-from simstudy.study.progress import duration
+from simstudy.study.progress import duration, resampled, target_line
 from simstudy.study.runner import open_pool
 from simstudy.study.schedule import Round, Schedule
-from simstudy.study.store import disk_errors, stored_manifest
+from simstudy.study.store import preview, system_errors
 
 #: The pilot stops after this long, once it has a time for each method at each sample size.
 _SECONDS = 15.0
@@ -31,14 +29,11 @@ def _kind(series: Series) -> tuple[object, ...]:
 
 
 def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
-    extended(stored_manifest(plan.folder), plan, words)  # refuse what the run itself would refuse
     # With a target error the number of fits is not known, so predict for the maximum.
     schedule = Schedule(replace(plan, options=replace(plan.options, target_mcse=None)))
-    with disk_errors(plan.folder, "read"), ExitStack() as stack:
-        fits = None
-        if (plan.folder / journal.FILE).exists():
-            fits = stack.enter_context(closing(Journal(plan.folder)))
-        work = schedule.next_round(fits if fits and fits.ready else None, plan.options.retry_failed)
+    with system_errors(plan.folder, "read"), preview(plan) as (held, replaced):
+        work = schedule.first_round(held.journal if held else None)
+    notes = [*(held.warnings() if held else ()), *replaced.lines("would discard"), *work.notes()]
     left = {key: int(flags.sum()) for key, flags in work.missing.items()}
 
     shared, titles = scenario_titles(extended(None, plan, words))
@@ -54,15 +49,17 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
         ]
         for key, members in cells.items()
     ]
-    lines = [counted(len(cells), "scenario") + (f": {shared}" if shared else ""), ""]
+    lines = [counted(len(cells), "scenario") + (f": {shared}" if shared else "")]
+    lines += [target_line(plan), ""]
     lines += aligned([["scenario", "methods", "replications", "fits to do"], *grid[:_MOST_LINES]])
     if len(grid) > _MOST_LINES:
         lines.append(f"... and {len(grid) - _MOST_LINES:,} more")
+    lines += ["", *notes] if notes else []
     if not left:
         return [*lines, "", f"Nothing is left to do in {plan.folder}."]
 
     todo = [series for series in plan.series if series.id in left]
-    seconds, failed, workers = _pilot(plan, schedule, todo, left)
+    seconds, failed, resamples, workers = _pilot(plan, schedule, todo, left)
     total: dict[str, float] = defaultdict(float)
     count = Counter[str]()
     for series in todo:
@@ -72,16 +69,15 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
         [
             label,
             f"{count[label]:,}",
+            f"{resamples[label]:,}",
             duration(spent / count[label]),
             duration(spent),
             str(failed[label]),
         ]
         for label, spent in total.items()
     ]
-    lines += [
-        "",
-        *aligned([["method", "fits to do", "per fit", "on one core", "pilot failures"], *rows]),
-    ]
+    header = ["method", "fits to do", "resamples", "per fit", "on one core", "pilot failures"]
+    lines += ["", *aligned([header, *rows])]
     most = "at most " if plan.options.target_mcse else ""
     predicted = f"{duration(sum(total.values()) / workers)} on {counted(workers, 'worker')}"
     return [*lines, "", f"{most}{count.total():,} fits: about {predicted}, into {plan.folder}"]
@@ -89,10 +85,10 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
 
 def _pilot(
     plan: Plan, schedule: Schedule, todo: list[Series], left: dict[int, int]
-) -> tuple[dict[tuple[object, ...], float], Counter[str], int]:
-    """Mean seconds for each kind of fit, failures by method, and the number of workers."""
+) -> tuple[dict[tuple[object, ...], float], Counter[str], Counter[str], int]:
+    """Mean seconds for each kind of fit, failures and resamples by method, and the workers."""
     by_id, timed = {series.id: series for series in todo}, defaultdict(list)
-    failed = Counter[str]()
+    failed, resamples = Counter[str](), Counter[str]()
     # One series of each kind first; then, while there is time, a tenth of the rest.
     first = {
         series.id: np.ones(1, bool) for series in {_kind(s): s for s in reversed(todo)}.values()
@@ -105,9 +101,13 @@ def _pilot(
         for work in (first, more):
             for fit in pool.run(schedule.batches(Round(work))):
                 if fit:
-                    timed[_kind(by_id[fit.series])].append(np.nan_to_num(fit.outcome.seconds))
-                    failed[by_id[fit.series].contender.label] += fit.outcome.status != "ok"
+                    series = by_id[fit.series]
+                    timed[_kind(series)].append(np.nan_to_num(fit.outcome.seconds))
+                    failed[series.contender.label] += fit.outcome.status != "ok"
+                    if resampled(fit):
+                        resamples[series.contender.label] = series.bootstrap
                 if work is more and time.monotonic() > deadline:
                     break
         workers = max(pool.size, 1)
-    return {kind: float(np.mean(times)) for kind, times in timed.items()}, failed, workers
+    seconds = {kind: float(np.mean(times)) for kind, times in timed.items()}
+    return seconds, failed, resamples, workers

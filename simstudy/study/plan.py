@@ -44,10 +44,17 @@ class Cell:
     template: Template
     scenario: Scenario
     estimand: Estimand
+    #: The id under which a run folder knows it, where its cohort's file has moved since.
+    stored_id: str | None = None
 
     @cached_property
     def id(self) -> str:
-        return cell_id(self.template, self.scenario.settings, self.estimand)
+        return self.stored_id or cell_id(self.template, self.scenario.settings, self.estimand)
+
+    @property
+    def cohort_file(self) -> str | None:
+        """The path as it was typed, for a scenario that is built from a cohort."""
+        return None if type(self.template) is Template else self.scenario.settings["cohort"]
 
 
 def cell_id(template: Template, settings: dict[str, Any], estimand: Estimand) -> str:
@@ -94,6 +101,15 @@ class Plan:
     options: Options
     series: tuple[Series, ...]
     catalog: Catalog
+
+    @property
+    def cells(self) -> list[Cell]:
+        return list({series.cell.id: series.cell for series in self.series}.values())
+
+    @property
+    def resamples(self) -> int:
+        """The most bootstrap resamples that a fit may take."""
+        return max(series.bootstrap for series in self.series)
 
     @property
     def folder(self) -> Path:

@@ -7,8 +7,25 @@ from rich import progress
 from rich.console import Console
 
 from simstudy.study.outcome import Finished
+from simstudy.study.plan import Plan
 
 _LINE_SECONDS = 15.0
+_TARGETS = {"individual": "individual effects", "average": "the average effect"}
+
+
+def target_line(plan: Plan) -> str:
+    """What is estimated, and the bootstrap that can make each fit hundreds of times slower."""
+    line = f"Target: {_TARGETS[plan.target]} (target={plan.target})."
+    if plan.resamples:
+        line += (
+            f" A method with no formula for its standard error repeats each fit on "
+            f"{plan.resamples:,} bootstrap resamples; bootstrap=0 leaves that out."
+        )
+    return line
+
+
+def resampled(fit: Finished) -> bool:
+    return "failed_resamples" in fit.outcome.values
 
 
 def duration(seconds: float) -> str:
@@ -19,7 +36,8 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self, workers: Callable[[], int]) -> None:
+    def __init__(self, plan: Plan, workers: Callable[[], int]) -> None:
+        self._plan, self._resampled = plan, False
         self.done = self.failed = self.total = 0
         self._workers, self._fitting, self._warm_up = workers, 0.0, 0.0
         self._console = Console(stderr=True, highlight=False)
@@ -41,6 +59,7 @@ class Progress:
         if fit:
             self.done += 1
             self.failed += fit.outcome.status != "ok"
+            self._resampled |= resampled(fit)
             self._warm_up += fit.outcome.warm_up
             self._fitting += fit.outcome.seconds if fit.outcome.seconds > 0 else 0.0
         elapsed = now - self._start
@@ -56,6 +75,8 @@ class Progress:
             # Importing and compiling will not be repeated.
             spent = max(elapsed - self._warm_up / workers, self._fitting / workers)
             text += f", about {duration(spent * (self.total / self.done - 1))} left"
+        text += f"; {_TARGETS[self._plan.target]}"
+        text += f", with {self._plan.resamples:,} resamples" if self._resampled else ""
         self._bar.update(self._task, completed=self.done, total=self.total, description=text)
         if not self._live:
             self._console.print(text)

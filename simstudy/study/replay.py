@@ -10,19 +10,32 @@ from simstudy.catalog import Catalog
 from simstudy.errors import InputError, unknown
 from simstudy.scenarios.scenario import Scenario, Template
 from simstudy.settings import convert
+from simstudy.study import paths
 from simstudy.study.fit import Job, Replication, Setup, preload, seed_globals
-from simstudy.study.manifest import Manifest, estimand_of, read_manifest
+from simstudy.study.manifest import Manifest, cohort_file, estimand_of
 from simstudy.study.options import Replications
 from simstudy.study.plan import Contender
+from simstudy.study.store import stored_manifest
 
 
-def stored_scenario(manifest: Manifest, key: str) -> Scenario:
-    """A scenario as the run defined it, whatever its file says now."""
+def stored_scenario(manifest: Manifest, key: str, cohort: str | None = None) -> Scenario:
+    """A scenario as the run defined it, whatever its file says now.
+
+    `cohort` says where the file is now, for a scenario that is built from one.
+    """
     record = manifest["scenarios"][key]
-    model = manifest["models"][record["model"]]
-    scenario = Template.kind(model)(record["name"], model, record["settings"], {}).build()
-    if "cohort" in record["settings"] and scenario.law != record["law"]:
-        raise InputError(f"{record['settings']['cohort']} has changed since the run")
+    model, settings = manifest["models"][record["model"]], record["settings"]
+    kind = Template.kind(model)
+    if kind is not Template:
+        cohort = cohort or paths.restored(cohort_file(record))
+        if not Path(cohort).expanduser().is_file():
+            raise InputError(f"cannot find the cohort {cohort}; say where it is with --cohort FILE")
+        settings = settings | {"cohort": cohort}
+    elif cohort:
+        raise InputError(f"{record['name']} is not built from a cohort; drop --cohort")
+    scenario = kind(record["name"], model, settings, {}).build()
+    if cohort and scenario.law != record["law"]:
+        raise InputError(f"{cohort} has changed since the run")
     return scenario
 
 
@@ -47,9 +60,10 @@ def prepare(
     replication: int,
     method: str | None,
     config_dir: str | None = None,
+    cohort: str | None = None,
 ) -> Replay:
     """`scenario` and `method` may be left out where the run has only one."""
-    manifest = read_manifest(folder)
+    manifest = stored_manifest(folder)
     scenario = _pick("scenario", scenario, manifest["scenarios"])
     members = {
         manifest["methods"][series["method"]]["label"]: series
@@ -58,12 +72,13 @@ def prepare(
     }
     series = members[_pick("method", method, members)]
     stored = manifest["methods"][series["method"]]
-    used = [folder / item["config_dir"] for item in manifest["commands"] if item["config_dir"]]
+    named = paths.restored([item["config_dir"] for item in manifest["commands"]])
+    used = [folder / name for name in named if name]
     catalog = Catalog.at(config_dir or next(filter(Path.is_dir, reversed(used)), None))
-    contender = Contender.build(catalog, stored["label"], stored["config"])
+    contender = Contender.build(catalog, stored["label"], paths.restored(stored["config"]))
     estimand = estimand_of(manifest["scenarios"][scenario])
     setup = Setup(
-        stored_scenario(manifest, scenario), estimand, manifest["target"], manifest["seed"]
+        stored_scenario(manifest, scenario, cohort), estimand, manifest["target"], manifest["seed"]
     )
     return Replay(
         Replication(setup, convert(Replications, replication, "--replication")),

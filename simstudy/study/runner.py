@@ -10,11 +10,12 @@ from contextlib import closing, contextmanager
 from typing import Protocol
 
 from simstudy.errors import Interrupted
+from simstudy.study.display import tell
 from simstudy.study.local import LocalPool
 from simstudy.study.options import Options
 from simstudy.study.outcome import Batch, Finished
 from simstudy.study.plan import Plan
-from simstudy.study.progress import Progress
+from simstudy.study.progress import Progress, target_line
 from simstudy.study.schedule import Schedule
 from simstudy.study.store import Store, open_store
 
@@ -66,8 +67,11 @@ def execute(plan: Plan, words: list[str]) -> int:
     """Return the number of fits that had to be made."""
     schedule = Schedule(plan)
     with closing(open_pool(plan.options)) as pool, open_store(plan, words) as store:
-        with _stop_requests() as stop, closing(Progress(lambda: pool.size)) as progress:
-            work = schedule.next_round(store.journal, plan.options.retry_failed)
+        with _stop_requests() as stop, closing(Progress(plan, lambda: pool.size)) as progress:
+            work = schedule.first_round(store.journal)
+            tell(*work.notes())
+            if len(work) and plan.resamples:
+                tell(target_line(plan))
             while len(work) and not stop.is_set():
                 progress.expect(len(work))
                 _collect(pool.run(schedule.batches(work)), store, progress, stop)

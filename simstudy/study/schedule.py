@@ -23,9 +23,15 @@ class Round:
     """For each series with work left, whether each replication from the first on is missing."""
 
     missing: dict[int, Flags]
+    #: How many of those are stored, but without their scores by subclass.
+    again: int = 0
 
     def __len__(self) -> int:
         return sum(int(np.count_nonzero(flags)) for flags in self.missing.values())
+
+    def notes(self) -> list[str]:
+        text = f"{self.again:,} of the fits to do are stored, but lack their scores by subclass."
+        return [text] if self.again else []
 
 
 class Schedule:
@@ -69,6 +75,24 @@ class Schedule:
             if flags.any():
                 missing[series.id] = flags
         return Round(missing)
+
+    def first_round(self, journal: Journal | None) -> Round:
+        """With the failures to retry, and the fits to make again for their scores by subclass.
+
+        A fit that was restored from the tables lacks those. The series' old rows by subclass serve
+        for as long as they cover all of its good fits.
+        """
+        missing, again = self.next_round(journal, self.plan.options.retry_failed).missing, 0
+        for key in (series.id for series in self.plan.series):
+            if not journal or not len(restored := journal.ungrouped(key)):
+                continue
+            covered = journal.restored_subclasses(key)[0]
+            if key in missing or covered < len(journal.replications(key, only_ok=True)):
+                flags = missing.get(key, np.zeros(0, dtype=bool))
+                missing[key] = np.pad(flags, (0, max(restored.max() - len(flags), 0)))
+                missing[key][restored - 1] = True
+                again += len(restored)
+        return Round(missing, again)
 
     def imprecise(self, journal: Journal) -> int:
         """The number of series that have not reached the target error."""

@@ -3,41 +3,21 @@
 import re
 import shlex
 from collections import Counter
-from contextlib import closing
 from pathlib import Path
 
-from simstudy.study import journal
+from simstudy.study import paths
 from simstudy.study.display import aligned, counted
-from simstudy.study.journal import Journal
-from simstudy.study.manifest import Manifest, read_manifest
-from simstudy.study.store import disk_errors
-from simstudy.study.tables import read_table
+from simstudy.study.recovery import overview
+from simstudy.study.store import system_errors
 
 _MOST_CAUSES = 20
 #: (series, status, message, how many, the first replication)
 Failure = tuple[int, str, str, int, int]
 
 
-def _stored(folder: Path, manifest: Manifest) -> tuple[dict[int, int], list[Failure]]:
-    if (folder / journal.FILE).exists():
-        with disk_errors(folder, "read"), closing(Journal(folder)) as fits:
-            return (fits.counts(), fits.failures()) if fits.ready else ({}, [])
-    if not (folder / "replications.parquet").exists():
-        return {}, []
-    # A folder that was shared without its journal.
-    ids = {
-        (s["scenario"], manifest["methods"][s["method"]]["label"]): s["id"]
-        for s in manifest["series"]
-    }
-    columns = ["scenario_id", "method", "status", "message", "replication"]
-    rows = read_table(folder, "replications", columns=columns).to_numpy()
-    failures = [(ids[row[0], row[1]], row[2], row[3], 1, row[4]) for row in rows if row[2] != "ok"]
-    return Counter(ids[row[0], row[1]] for row in rows), failures
-
-
 def status_lines(folder: Path) -> list[str]:
-    manifest = read_manifest(folder)
-    counts, failures = _stored(folder, manifest)
+    with system_errors(folder, "read"), overview(folder) as held:
+        manifest, counts, failures = held.manifest, held.journal.counts(), held.journal.failures()
     series = {item["id"]: item for item in manifest["series"]}
     labels = {key: manifest["methods"][item["method"]]["label"] for key, item in series.items()}
     planned, done, failed = Counter[str](), Counter[str](), Counter[str]()
@@ -81,8 +61,7 @@ def status_lines(folder: Path) -> list[str]:
         ]
     if ranked:
         lines += ["", "To try the failed fits again, repeat the command with retry_failed=true."]
-    return [
-        *lines,
-        "",
-        f"Last command: simstudy run {shlex.join(manifest['commands'][-1]['words'])}",
-    ]
+    if held.faults:
+        lines += ["", *held.warnings(), "Repeating the command rebuilds what it can."]
+    words = paths.restored(manifest["commands"][-1]["words"])
+    return [*lines, "", f"Last command: simstudy run {shlex.join(words)}"]

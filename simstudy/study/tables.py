@@ -1,7 +1,7 @@
 """The three Parquet tables of a run, written from its journal in bounded memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +14,17 @@ import pyarrow.parquet as pq
 
 from simstudy.cohort import Floats
 from simstudy.errors import InputError, one_line
-from simstudy.files import replacing
+from simstudy.files import explain, replacing, set_aside
 from simstudy.metrics import average, individual
 from simstudy.metrics.individual import SCORES, SUBCLASSES
 from simstudy.scenarios.model import case_name
+from simstudy.study import inventory
 from simstudy.study.columns import SUBCLASS_METRICS, VALUES
+from simstudy.study.display import tell
+from simstudy.study.inventory import NAMES
 from simstudy.study.journal import Journal
-from simstudy.study.manifest import Manifest, estimand_of
+from simstudy.study.manifest import Manifest, Pair, estimand_of
 
-NAMES = ("replications", "subclasses", "summary")
 _ROW_GROUP = 10_000
 _GROUP_SCORES = 200_000  # replications times subclasses held at once
 _COUNTS = {"n_ok": pa.int64(), "n_failed": pa.int64()}
@@ -56,9 +58,11 @@ class Results(Mapping[str, pd.DataFrame]):
 
 def read_table(folder: Path, name: str, **options: Any) -> pd.DataFrame:
     try:
-        return pd.read_parquet(folder / f"{name}.parquet", **options)
+        # Absolute, because pyarrow takes a relative path with a colon for a URI.
+        return pd.read_parquet(folder.absolute() / f"{name}.parquet", **options)
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {folder / name}.parquet: {one_line(error)}") from None
+        reason = explain(error) if isinstance(error, OSError) else one_line(error)
+        raise InputError(f"cannot read {folder / name}.parquet: {reason}") from None
 
 
 def read_results(folder: Path) -> Results:
@@ -87,13 +91,19 @@ def scenario_table(manifest: Manifest) -> pa.Table:
 class _Writer:
     """Puts a scenario's and a method's columns before each row, and writes in large groups."""
 
-    def __init__(self, path: Path, scenarios: pa.Table, columns: dict[str, pa.DataType]) -> None:
+    def __init__(
+        self, path: Path, scenarios: pa.Table, columns: dict[str, pa.DataType], stamp: dict
+    ) -> None:
         self._scenarios, self._own = scenarios, pa.schema({"method": pa.string(), **columns})
-        self._schema = pa.schema([*scenarios.schema, *self._own])
+        self._schema = pa.schema([*scenarios.schema, *self._own], stamp)
         # Scores do not repeat, so a dictionary of them would only add to the file.
         repeating = [item.name for item in self._schema if not pa.types.is_floating(item.type)]
         self._file = pq.ParquetWriter(
-            path, self._schema, compression="zstd", use_dictionary=repeating
+            path,
+            self._schema,
+            compression="zstd",
+            use_dictionary=repeating,
+            write_page_checksum=True,
         )
         self._rows: list[dict[str, Any]] = []
         self._positions: list[int] = []
@@ -111,14 +121,23 @@ class _Writer:
             pa.array([row.get(item.name) for row in self._rows], item.type, from_pandas=True)
             for item in self._own
         ]
-        self._file.write_table(pa.table(columns, self._schema))
+        self._file.write_table(pa.table(columns, schema=self._schema))
         self._rows, self._positions = [], []
 
     def close(self) -> None:
         self._file.close()
 
 
-def write_tables(folder: Path, manifest: Manifest, journal: Journal) -> None:
+def write_tables(
+    folder: Path, manifest: Manifest, journal: Journal, given_up: Collection[Pair] = ()
+) -> None:
+    """Replace the tables, but never by fewer results: only the pairs `given_up` may go.
+
+    Nothing else writes them. A damaged one is kept under another name.
+    """
+    old, damaged = inventory.read_all(folder, journal.note("tables"))
+    inventory.check_kept(old.values(), manifest, journal, given_up)
+    stamp = inventory.stamp(manifest)
     target, scenarios = manifest["target"], scenario_table(manifest)
     position = {key: at for at, key in enumerate(manifest["scenarios"])}
     number, text = pa.float64(), pa.string()
@@ -135,7 +154,7 @@ def write_tables(folder: Path, manifest: Manifest, journal: Journal) -> None:
         # All three are complete before the first takes its place.
         paths = [stack.enter_context(replacing(folder / f"{name}.parquet")) for name in NAMES]
         fits, subclasses, summary = writers = [
-            stack.enter_context(closing(_Writer(path, scenarios, columns[name])))
+            stack.enter_context(closing(_Writer(path, scenarios, columns[name], stamp)))
             for name, path in zip(NAMES, paths, strict=True)
         ]
         for series in sorted(manifest["series"], key=lambda item: position[item["scenario"]]):
@@ -157,6 +176,11 @@ def write_tables(folder: Path, manifest: Manifest, journal: Journal) -> None:
                     subclasses.add(*key, _subclass_rows(journal, series["id"], count, total))
         for writer in writers:
             writer.flush()
+        for name in damaged:
+            kept = set_aside(folder / f"{name}.parquet")
+            tell(f"{folder / name}.parquet was damaged, and is rebuilt. It is kept as {kept.name}.")
+    journal.set_note("tables", {name: inventory.checksum(folder, name) for name in NAMES})
+    journal.exported = True
 
 
 def _summary_rows(target: str, values: dict[str, Floats], total: int) -> list[dict[str, Any]]:
@@ -191,4 +215,7 @@ def _subclass_rows(journal: Journal, series: int, good: int, total: int) -> list
             if count:
                 row = {"subclass": first + at + 1, "n_ok": count, "n_failed": total - good}
                 rows.append(row | {name: values[at] for name, values in columns.items()})
+    covered, restored = journal.restored_subclasses(series)
+    if covered > max((row["n_ok"] for row in rows), default=0):
+        return [row | {"n_failed": total - good} for row in restored]
     return rows

@@ -1,5 +1,4 @@
 description: The four settings of Cui et al. (2023), as grf generates them
-target: average
 estimand: rmst
 horizon: {by: setting, cases: {1: 1.5, 2: 2, 3: 15, 4: 3}}
 
