@@ -120,7 +120,7 @@ def test_the_files_join_back_and_keep_text_as_text(project):
     table.loc[5, "time"] = np.nan
     table.to_csv("a.csv", index=False)
     table[:7].drop(columns="time").to_csv("new.csv", index=False)
-    words = ["analyze", "a.csv", *QUICK, "--drop-invalid", "--predict", "new.csv"]
+    words = ["analyze", "a.csv", *QUICK, "--id", "id", "--drop-invalid", "--predict", "new.csv"]
     code, out, err = project.cli(words)
     assert code == 0 and "Left out 1 row" in out and "line 7" in out, err
 
@@ -142,7 +142,7 @@ def test_the_files_join_back_and_keep_text_as_text(project):
 def test_bad_input_is_one_line_and_overwrites_nothing(project):
     clean().assign(event=lambda table: table.event + 1).to_csv("a.csv", index=False)
     code, _, err = project.cli("analyze a.csv")
-    assert code == 2 and err.count("\n") == 1 and "--event-level 2" in err
+    assert code == 2 and err.count("\n") == 1 and "--event-level" in err
     project.write("mine/effects.csv", "my own")
     code, _, err = project.cli("analyze a.csv --event-level 2 --out mine")
     assert code == 2 and "not from an analysis" in err

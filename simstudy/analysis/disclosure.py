@@ -32,7 +32,7 @@ def singles_out(values: Floats) -> bool:
     if len(values) < FEW:
         return True
     # A value that all but a few of many share is their median.
-    return is_few(np.count_nonzero(values != np.median(values)))
+    return is_few(int(np.count_nonzero(values != np.median(values))))
 
 
 def without_rows(note: str) -> str:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from simstudy.analysis.export import EFFECTS, PREDICTIONS
 from simstudy.errors import InputError
+from simstudy.files import explain
 from simstudy.report.page import INDEX, Page, write_page
 
 #: These list the files of subjects, and those of the page, that were written to a folder.
@@ -20,16 +21,18 @@ _SUBJECTS, _PAGE = ".subjects.json", ".contents.json"
 _RUN = "run.json"
 
 
-def _record(path: Path) -> Any:
+def _record(path: Path, kind: type) -> Any:
+    """None if it is missing or damaged; the files that it listed then count as the user's."""
     try:
-        return json.loads(path.read_bytes())
+        record = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return None
+    return record if isinstance(record, kind) else None
 
 
 def _own_files(folder: Path) -> set[str]:
     """The files that an analysis wrote here, and so may replace."""
-    subjects, page = _record(folder / _SUBJECTS), _record(folder / _PAGE) or {}
+    subjects, page = _record(folder / _SUBJECTS, list), _record(folder / _PAGE, dict) or {}
     if subjects is None or page.get("source"):  # only a run's report has a source
         return set()
     present = itertools.chain(folder.glob("*"), folder.glob("tables/*"), folder.glob("figures/*"))
@@ -81,7 +84,7 @@ def write_folder(folder: Path, page: Page, subjects: Mapping[str, pd.DataFrame])
                 (folder / file).parent.mkdir(exist_ok=True)
                 os.replace(draft / file, folder / file)
     except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        raise InputError(f"cannot write to {folder}: {explain(error)}") from None
     return kept
 
 
