@@ -96,7 +96,7 @@ def test_for_two_large_binomial_arms_the_interval_is_newcombes():
         [binomtest(*pair).proportion_ci(method="wilson") for pair in zip(cases, sizes, strict=True)]
     )
     below, above = np.hypot(p[1] - low[1], high[0] - p[0]), np.hypot(high[1] - p[1], p[0] - low[0])
-    found = difference_interval(p, np.diag(p * (1 - p) / sizes), sizes)
+    found = difference_interval(p, np.diag(p * (1 - p) / sizes), sizes, sizes)
     assert found == pytest.approx((p[1] - p[0] - below, p[1] - p[0] + above), rel=1e-3)
 
 

@@ -11,6 +11,7 @@ from simstudy.methods.average import transforms
 from simstudy.methods.average.tmle.interval import arm_covariance, difference_interval
 from simstudy.methods.average.tmle.nuisances import Nuisances
 from simstudy.methods.average.tmle.targeting import EventTimes, target
+from simstudy.methods.average.weights import effective_size
 from simstudy.methods.base import Average, Method
 from simstudy.methods.context import Context
 from simstudy.settings import Positive
@@ -77,10 +78,12 @@ class Tmle(Method):
             followed = transforms.reaching_horizon(curves[1].take(rows), estimand)
             unfollowed += np.count_nonzero(followed < transforms.FLOOR)
 
-        sizes = np.array([weights[rows].sum() ** 2 / np.sum(weights[rows] ** 2) for rows in arms])
-        diagnostics = {f"effective_{name}": float(sizes[arm]) for arm, name in enumerate(ARMS)}
+        known = transforms.restrict(cohort.time, cohort.event, estimand).known
+        sizes = np.array([effective_size(weights[rows]) for rows in arms])
+        complete = np.array([effective_size(weights[rows[known[rows]]]) for rows in arms])
+        diagnostics = {f"effective_{name}": float(complete[arm]) for arm, name in enumerate(ARMS)}
         diagnostics |= {
-            "effective_sample_size": float(sizes.min()),
+            "effective_sample_size": float(complete.min()),
             "largest_weight": float(max(weights.max(), *(arm.weight.max() for arm in targeted))),
             "floored": float(np.mean(targeted[0].capped | targeted[1].capped)),
             "unfollowed": float(unfollowed / len(cohort)),
@@ -89,7 +92,7 @@ class Tmle(Method):
         # Rounding alone can take a sum of widths past the horizon.
         means = np.minimum([arm.value.mean() for arm in targeted], scale)
         covariance = arm_covariance(targeted, models.hazard, models.outcome)
-        lower, upper = difference_interval(means / scale, covariance / scale**2, sizes)
+        lower, upper = difference_interval(means / scale, covariance / scale**2, sizes, complete)
         se = float(np.sqrt(max(covariance.trace() - 2 * covariance[0, 1], 0.0)))
         control, treated = means.tolist()
         average = Average(treated - control, se, scale * lower, scale * upper, diagnostics)

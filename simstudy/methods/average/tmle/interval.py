@@ -13,8 +13,8 @@ from simstudy.methods.average.tmle.likelihoods import SIGNS, StratifiedCox
 from simstudy.methods.average.tmle.regression import Regression
 from simstudy.methods.average.tmle.targeting import Targeted
 
-#: The variance of one more subject, who is as likely to lie at either bound.
-_PRIOR = 0.25
+#: An arm's variance leans toward that of a binary outcome, with the weight of this many events.
+_PRIOR = 0.1
 
 
 def arm_covariance(targeted: list[Targeted], model: StratifiedCox, fit: Regression) -> Floats:
@@ -42,14 +42,17 @@ def arm_covariance(targeted: list[Targeted], model: StratifiedCox, fit: Regressi
     return influence @ influence.T + (direction * fit.penalty) @ direction.T
 
 
-def difference_interval(means: Floats, covariance: Floats, sizes: Floats) -> tuple[float, float]:
+def difference_interval(
+    means: Floats, covariance: Floats, sizes: Floats, complete: Floats
+) -> tuple[float, float]:
     """The 95% interval of means[1] - means[0], for outcomes within [0, 1].
 
-    `sizes` are the arms' effective numbers of subjects.
+    `sizes` are the arms' effective numbers of subjects, and `complete` count only those whose
+    outcome is known.
     """
     variance, binomial = covariance.diagonal(), means * (1 - means)
-    # The variance over that of a binary outcome. Without events it is 1, the most that it can be.
-    dispersion = (sizes**2 * variance + _PRIOR) / (sizes * binomial + _PRIOR)
+    # The variance over that of an uncensored binary outcome; without events, the most it can be.
+    dispersion = (sizes**2 * variance + _PRIOR * sizes / complete) / (sizes * binomial + _PRIOR)
     share = stdtrit(np.maximum(sizes - 1, 1), 0.975) ** 2 * dispersion / sizes
     centre = (means + share / 2) / (1 + share)
     margin = np.sqrt(share * binomial + share**2 / 4) / (1 + share)
