@@ -100,7 +100,7 @@ def test_workers_with_other_libraries_or_revisions_are_refused(project, schedule
     assert code == 1 and f"has scipy {scipy.__version__}, not 0.1 as here" in err
     theirs = Cox.revision
     monkeypatch.setattr(Cox, "revision", 99)
-    code, _, err = project.cli(f"{words} out=other")
+    code, _, err = project.cli(f"{words} replace=true")
     assert code == 1 and f"has revision {theirs} of Cox, not 99 as here" in err
     assert project.stored() == 0
 
