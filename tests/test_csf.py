@@ -101,7 +101,7 @@ def test_without_censoring_the_scores_hold_the_outcome_itself():
         {
             "effective_control": 300 - treated,
             "effective_treated": treated,
-            "effective_sample_size": 300,
+            "effective_sample_size": min(treated, 300 - treated),
             "largest_weight": 2.5,
             "floored": 0,
             "unfollowed": 0,
