@@ -1,12 +1,18 @@
 """When a worker is replaced or refused, and what its clock leaves out."""
 
 import importlib.util
+import pickle
+import shutil
+import sys
 
 import pytest
 
+from simstudy.catalog import Catalog
 from simstudy.errors import RunError
 from simstudy.methods.cox import Cox
-from simstudy.study.fit import classify
+from simstudy.methods.identity import code_of
+from simstudy.study import versions
+from simstudy.study.fit import Job, classify
 from tests.run_support import project_fixture  # noqa: F401
 
 LEAK = """\
@@ -38,6 +44,29 @@ def test_a_worker_with_another_revision_of_a_nested_model_is_refused(project, mo
     with pytest.raises(RunError, match=f"a worker has revision {theirs} of Cox, not 99"):
         project.run("methods=[gformula] estimand=rmst horizon=1 replications=1")
     assert project.stored() == 0
+
+
+def test_another_machines_copy_of_an_installed_plugin_must_be_the_same(project, monkeypatch):
+    def imported_from(folder):
+        for name in ("shipped", "shipped.core"):
+            sys.modules.pop(name, None)
+        monkeypatch.syspath_prepend(project.folder / folder)
+        return importlib.import_module("shipped")
+
+    project.write("here/shipped/__init__.py", "from shipped.core import Mine\n")
+    source = "import yaml\nfrom simstudy.methods.cox import Cox\nclass Mine(Cox):\n    k = 1\n"
+    project.write("here/shipped/core.py", source)
+    mine = imported_from("here").Mine()
+    packed = pickle.dumps(Job(mine, "mine", 0, code_of("mine", mine, Catalog())))
+    # Its libraries join those whose versions a Dask worker must share.
+    assert versions.providers(pickle.loads(packed).libraries) == {"PyYAML"}
+
+    shutil.move("here", "there")
+    imported_from("there")
+    assert pickle.loads(packed).opened.method.k == 1
+    project.edit("there/shipped/core.py", "k = 1", "k = 2")
+    with pytest.raises(RunError, match=r"there.shipped.core\.py is not as it was"):
+        _ = pickle.loads(packed).opened
 
 
 SLOW_TO_COMPILE = """\
