@@ -109,8 +109,9 @@ def test_every_estimand_agrees_with_our_own_model(model, ours, cohort):
 def test_curves_are_those_of_scikit_survival(model, parameters, sample):
     from sksurv.util import Surv
 
-    sample = replace(sample, time=np.ceil(sample.time * 10))
     module, name = model.split(".")
+    if module == "tree" or "Forest" in name or "Trees" in name:  # the others' tie rule is ours
+        sample = replace(sample, time=np.ceil(sample.time * 10))
     theirs = getattr(importlib.import_module(f"sksurv.{module}"), name)(**parameters)
     theirs.fit(sample.x, Surv.from_arrays(sample.event, sample.time))
     curves = theirs.predict_survival_function(sample.x)

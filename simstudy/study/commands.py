@@ -10,6 +10,7 @@ from simstudy.errors import InputError
 from simstudy.files import replacing
 from simstudy.settings import convert
 from simstudy.study import grid
+from simstudy.study.continuation import continued
 from simstudy.study.display import say
 from simstudy.study.options import ESTIMAND_KEYS, Replications, Seed
 from simstudy.study.plan import RUN_KEYS, Plan, make_plan
@@ -23,7 +24,7 @@ _COMMON_SETTINGS = ("n", "censoring", "heterogeneity", "overlap", "hazards", "hi
 
 def carry_out(words: list[str]) -> tuple[Plan, int]:
     """Run a study or its dry run; return the plan and the number of fits that were stored."""
-    plan = located(make_plan(read_words(words, RUN_KEYS, _COMMON_SETTINGS)))
+    plan = located(continued(make_plan(read_words(words, RUN_KEYS, _COMMON_SETTINGS))))
     if plan.options.dry_run:
         from simstudy.study.pilot import dry_run_lines
 

@@ -203,6 +203,8 @@ def extended(
                     "resolved": describe(contender.method),
                 }
             )
+        if contender.fingerprint != contender.code.fingerprint:
+            methods[key] = methods[key] | {"code": contender.code.fingerprint}
         before = series.get(planned.id, {}).get("replications", 0)
         series[planned.id] = {
             "id": planned.id,

@@ -11,7 +11,7 @@ from simstudy.estimands import Estimand
 from simstudy.limits import MAX_FITS
 from simstudy.methods import registry
 from simstudy.methods.base import IndividualMethod, Method
-from simstudy.methods.identity import fingerprint
+from simstudy.methods.identity import Code, code_of
 from simstudy.scenarios.scenario import Scenario, Template
 from simstudy.settings import construct
 from simstudy.streams import digest
@@ -68,12 +68,15 @@ class Contender:
     label: str
     spec: dict[str, Any]
     method: Method
+    #: That of `code`, unless the run's folder knows the same code by an older one.
     fingerprint: str
+    code: Code
 
     @classmethod
     def build(cls, catalog: Catalog, label: str, spec: dict[str, Any]) -> "Contender":
         method = registry.build(catalog, spec, Method)
-        return cls(label, spec, method, fingerprint(spec["method"], method, catalog))
+        code = code_of(spec["method"], method, catalog)
+        return cls(label, spec, method, code.fingerprint, code)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from simstudy.errors import InputError, unknown
 from simstudy.scenarios.scenario import Scenario, Template
 from simstudy.settings import convert
 from simstudy.study import paths
+from simstudy.study.continuation import is_stored_as
 from simstudy.study.fit import Job, Replication, Setup, preload, seed_globals
 from simstudy.study.manifest import Manifest, cohort_file, estimand_of
 from simstudy.study.options import Replications
@@ -83,7 +84,7 @@ def prepare(
     return Replay(
         Replication(setup, convert(Replications, replication, "--replication")),
         Job(contender.method, stored["config"]["method"], series["bootstrap"]),
-        contender.fingerprint == stored["fingerprint"],
+        is_stored_as(contender, stored, catalog),
     )
 
 

@@ -48,7 +48,8 @@ class Schedule:
             self._cells[cell.id].append(series)
             key = contender.fingerprint, series.bootstrap
             if key not in packed:
-                packed[key] = self._pack(Job(contender.method, contender.spec["method"], key[1]))
+                job = Job(contender.method, contender.spec["method"], key[1], contender.code)
+                packed[key] = self._pack(job)
             self._jobs[series.id] = packed[key]
 
     def _pack(self, job: Job) -> bytes:

@@ -46,7 +46,7 @@ class _Fitted:
 
 @dataclass(frozen=True)
 class HazardModel(Model):
-    """The library's own curves for a proportional-hazards model, without an array for each."""
+    """The library's risk scores over Efron's baseline, which without ties gives its own curves."""
 
     fitted: _Fitted
     baseline: Baseline
@@ -87,6 +87,7 @@ class ScikitSurvival(Learner):
     model: str
     parameters: dict[str, Any] = field(default_factory=dict)
 
+    revision: ClassVar[int] = 2
     extras: ClassVar[dict[str, str]] = {"sksurv": "sksurv"}
     preload: ClassVar[tuple[str, ...]] = _MODULES
 
@@ -115,14 +116,14 @@ class ScikitSurvival(Learner):
         if name == "CoxPHSurvivalAnalysis" and not np.any(estimator.alpha):
             kept = Design.of(sample.x).kept
         if not len(kept):  # the library refuses this, and every model comes to the same curve
-            return Cox("breslow").fit(sample, rng)
+            return Cox("efron").fit(sample, rng)
         with _failures(estimator):
             estimator.fit(sample.x[:, kept], Surv.from_arrays(sample.event, sample.time))
         fitted = _Fitted(estimator, kept)
 
         loss = getattr(estimator, "loss", None)
         if loss == "coxph" or name in ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis"):
-            sets = RiskSets(sample.time, sample.event, "breslow")
+            sets = RiskSets(sample.time, sample.event, "efron")
             return HazardModel(fitted, sets.baseline(fitted.score(sample.x)[sets.order]))
         if loss is None and hasattr(estimator, "predict_survival_function"):
             block = library.block_for(len(estimator.unique_times_))
