@@ -76,7 +76,7 @@ class Tmle(Method):
             targeted.append(target(follow_up, rows, *curves, chance, bound, estimand))
             weights[rows] = 1 / np.maximum(chance[rows], chance.mean() / bound)
             followed = transforms.reaching_horizon(curves[1].take(rows), estimand)
-            unfollowed += np.count_nonzero(followed < transforms.FLOOR)
+            unfollowed += int(np.sum(followed < transforms.FLOOR))
 
         known = transforms.restrict(cohort.time, cohort.event, estimand).known
         sizes = np.array([effective_size(weights[rows]) for rows in arms])
@@ -86,7 +86,7 @@ class Tmle(Method):
             "effective_sample_size": float(complete.min()),
             "largest_weight": float(max(weights.max(), *(arm.weight.max() for arm in targeted))),
             "floored": float(np.mean(targeted[0].capped | targeted[1].capped)),
-            "unfollowed": float(unfollowed / len(cohort)),
+            "unfollowed": unfollowed / len(cohort),
         }
         scale = estimand.at if estimand.kind == "rmst" else 1.0
         # Rounding alone can take a sum of widths past the horizon.

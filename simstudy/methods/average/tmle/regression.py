@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstudy.cohort import Floats
+from simstudy.cohort import Floats, Ints
 from simstudy.errors import FitError
 from simstudy.methods.average.tmle.likelihoods import Likelihood
 from simstudy.methods.average.tmle.terms import Term, candidates, expanded, screened
@@ -85,7 +85,7 @@ def _maximum(objective: Objective, penalty: Floats, start: Floats) -> tuple[Opti
 
 
 def _empirical_bayes(
-    optimum: Optimum, penalty: Floats, group: Floats, guess: Floats
+    optimum: Optimum, penalty: Floats, group: Ints, guess: Floats
 ) -> tuple[Floats, Floats]:
     """New coefficients and penalties, from the quadratic approximation at `optimum`.
 

@@ -113,7 +113,7 @@ def target(
         Weights.of(assigned[order], censoring.take(order), times, bound),
     )
     back = np.argsort(order)
-    return Targeted(*(values[back] for values in sweep.influence(*sweep.solve())))
+    return Targeted._make(values[back] for values in sweep.influence(*sweep.solve()))
 
 
 def _cumulative(curves: HazardCurves, times: Floats, side: Literal["left", "right"]) -> Floats:
