@@ -13,7 +13,7 @@ import simstudy
 from simstudy.analysis.folder import write_folder
 from simstudy.errors import InputError
 from simstudy.report.page import Page
-from simstudy.study import inventory, store, tables
+from simstudy.study import inventory, progress, store, tables
 from simstudy.study.tables import read_results
 from tests.folder_support import RUN, assert_identical, contents, inline_fits  # noqa: F401
 from tests.run_support import TINY, project_fixture  # noqa: F401
@@ -151,7 +151,7 @@ def test_too_many_workers_for_the_open_files_are_not_blamed_on_the_disk(project)
     assert process.returncode == 1 and "ulimit -n" in error and "disk" not in error
 
 
-def test_the_target_and_the_resamples_are_named(project, capfd):
+def test_the_target_and_the_resamples_are_named(project, capfd, monkeypatch):
     simstudy.run("scenario=cui", "scenario.n=50", "methods=[probe]", "dry_run=true")
     out = capfd.readouterr().out
     assert "Target: individual effects" in out and "bootstrap" not in out
@@ -160,4 +160,7 @@ def test_the_target_and_the_resamples_are_named(project, capfd):
     out = project.cli(f"{command} dry_run=true")[1]
     rows = {line.split()[0]: line.split() for line in out.splitlines() if line}
     assert "Target: the average effect" in out and rows["probe"][1:3] == ["1", "7"]
-    assert "repeats each fit on 7 bootstrap resamples" in project.cli(command)[2]
+    monkeypatch.setattr(progress, "_LINE_SECONDS", -1000)
+    err = project.cli(command)[2]
+    assert "repeats each fit on 7 bootstrap resamples" in err
+    assert "the average effect, with 7 resamples" in " ".join(err.split())

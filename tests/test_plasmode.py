@@ -18,7 +18,9 @@ from simstudy.estimands import Estimand
 from simstudy.scenarios.piecewise import Piecewise
 from simstudy.scenarios.scenario import load
 from simstudy.study.manifest import read_manifest
+from simstudy.study.plan import RUN_KEYS, make_plan
 from simstudy.study.replay import stored_scenario
+from simstudy.study.words import read_words
 
 COLUMNS = {"event": "cens", "treatment": "horTh"}
 RMST = Estimand("rmst", 1900.0)
@@ -104,6 +106,26 @@ def test_a_list_of_columns_is_one_value_and_a_factor_is_hidden_whole(file):
     assert list(drawn)[4] == "treatment"
 
 
+def test_a_third_status_is_given_its_meaning(tmp_path, file):
+    gbsg = load_gbsg2()
+    gbsg.loc[gbsg.index[gbsg.cens == 0][:50], "cens"] = 2
+    gbsg.to_csv(tmp_path / "three.csv", index=False)
+    three = words(tmp_path / "three.csv", "scenario.event_level=1")
+    with pytest.raises(InputError, match=r"scenario\.censored_level"):
+        simstudy.simulate("scenario=plasmode", *three)
+    with pytest.warns(DataWarning, match="competing event"):
+        drawn = simstudy.simulate("scenario=plasmode", *three, "scenario.censored_level=[0,2]")
+    pd.testing.assert_frame_equal(drawn, simstudy.simulate("scenario=plasmode", *words(file)))
+
+
+def test_a_released_run_keeps_its_scenario_id_and_law(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    load_gbsg2().to_csv("gbsg2.csv", index=False)
+    command = ["scenario=plasmode", *words("gbsg2.csv"), "methods=[cox]"]
+    (cell,) = make_plan(read_words(command, RUN_KEYS)).cells
+    assert (cell.id, cell.scenario.law) == ("c089fcdb7316", "cb4d20aba7a61b4d3a21e339e27dd908")
+
+
 def test_a_covariate_called_time_is_not_overwritten(tmp_path):
     load_gbsg2().rename(columns={"time": "t", "age": "time"}).to_parquet(tmp_path / "a.parquet")
     drawn = simstudy.simulate(
@@ -121,7 +143,8 @@ def test_a_scenario_draws_without_its_file(tmp_path):
     assert (pickle.loads(packed).draw(100, 2)[0].time == expected.time).all()
 
 
-def test_a_run_resumes_keeps_no_subject_and_refuses_a_changed_cohort(tmp_path):
+def test_a_run_resumes_keeps_no_subject_and_refuses_a_changed_cohort(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     path, out = tmp_path / "cohort.csv", tmp_path / "run"
     gbsg = load_gbsg2().assign(patient_id=lambda d: [f"PAT{k:05d}" for k in range(len(d))])
     gbsg["age"] = gbsg.age + 0.123456789

@@ -52,6 +52,14 @@ def other_database():
     sql("CREATE TABLE visits (patient)")
 
 
+def wipe_rows():
+    """The page that holds the fits, and not their index."""
+    ((page,),) = sql("SELECT rootpage FROM sqlite_master WHERE name = 'fits'")
+    with (RUN / "fits.sqlite").open("rb+") as file:
+        file.seek(4096 * (page - 1))
+        file.write(bytes(4096))
+
+
 #: How to do it, and the file that has to be kept.
 DAMAGE = {
     "empty journal": (only_connect, None),
@@ -60,6 +68,7 @@ DAMAGE = {
     "other database": (other_database, "fits.sqlite"),
     "text for a journal": (lambda: (RUN / "fits.sqlite").write_text("x" * 999), "fits.sqlite"),
     "short journal": (lambda: truncate("fits.sqlite", 0.9), "fits.sqlite"),
+    "wiped page": (wipe_rows, "fits.sqlite"),
     "values": (lambda: sql("""UPDATE fits SET "values" = '{' WHERE rowid = 1"""), "fits.sqlite"),
     "groups": (lambda: sql("UPDATE fits SET groups = x'00' WHERE rowid = 3"), "fits.sqlite"),
     "message": (lambda: sql("UPDATE fits SET message = NULL WHERE rowid = 2"), "fits.sqlite"),

@@ -54,6 +54,15 @@ def test_it_is_extended_and_its_tables_are_rebuilt_from_its_journal(folder, monk
     np.testing.assert_array_equal(old.seconds, before.replications.seconds)
 
 
+def test_it_is_restored_from_its_tables_beside_an_empty_journal(folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    before = read_results(folder)
+    (folder / "fits.sqlite").write_bytes(b"")
+    words = json.loads((folder / "run.json").read_text())["commands"][0]["words"]
+    for name, table in simstudy.run(*words).items():
+        pd.testing.assert_frame_equal(table[list(before[name])], before[name], rtol=1e-9)
+
+
 def test_the_manual_names_every_field_column_and_metric(folder):
     page = (ROOT / "docs" / "run-folder.md").read_text(encoding="utf-8")
     manifest, results = json.loads((folder / "run.json").read_text()), read_results(folder)

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,7 @@ from simstudy.study.paths import public_message
 FILE = "fits.sqlite"
 #: The columns that a fit's row in the tables takes from the journal, beside its `values`.
 FIELDS = ("replication", "status", "message", "warning", "seconds")
-#: What reading a journal can raise; `is_damage` tells the file's faults from the machine's.
-ERRORS = (sqlite3.DatabaseError, UnicodeDecodeError)
+_ERRORS = (sqlite3.DatabaseError, UnicodeDecodeError)
 
 _SCHEMA = """
 BEGIN;
@@ -58,9 +57,19 @@ AND (typeof(groups) = 'null' AND scores > 0 OR typeof(groups) = 'blob'
 
 
 def is_damage(error: Exception) -> bool:
-    """Whether one of the ERRORS is the fault of the file's content."""
+    """Whether SQLite's error is the fault of the file's content, and not of the machine."""
     code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
     return code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+@contextmanager
+def unless_damaged() -> Iterator[None]:
+    """Leave the block quietly if it meets damage in a journal."""
+    try:
+        yield
+    except _ERRORS as error:
+        if not is_damage(error):
+            raise
 
 
 def _values(text: Any, status: Any) -> dict[str, float]:
@@ -85,11 +94,10 @@ def _readable(db: sqlite3.Connection, table: str, condition: str = "1") -> Itera
     query = f"SELECT rowid, {condition}, * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
     at, misses = 0, 0
     while at < 2**40:
-        try:
+        found: Any = ()
+        with unless_damaged():
             found = db.execute(query, [at]).fetchone()
-        except ERRORS as error:
-            if not is_damage(error):
-                raise
+        if found == ():
             misses += 1
             at += 1 << (misses // 16)
             continue
@@ -149,7 +157,7 @@ class Journal:
         return bool(self._db.execute("SELECT 1 FROM sqlite_master").fetchall())
 
     def verify(self) -> None:
-        """Read everything, and raise one of the ERRORS at the first fault."""
+        """Read everything, and raise an error of SQLite's at the first fault."""
         if self._db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
             raise sqlite3.DatabaseError("it fails SQLite's integrity check")
         names = set[str]()
@@ -270,9 +278,11 @@ class Journal:
         return self._numbers(series, "AND groups IS NULL")
 
     def _numbers(self, series: int, condition: str = "") -> Ints:
-        query = f"SELECT replication FROM fits WHERE series = ? {condition}"
+        # As one text, which is several times quicker than a row for each.
+        query = f"SELECT group_concat(replication) FROM fits WHERE series = ? {condition}"
+        (text,) = self._db.execute(query, [series]).fetchone()
         try:
-            return np.fromiter((n for (n,) in self._db.execute(query, [series])), np.int64)
+            return np.array(json.loads(f"[{text or ''}]"), np.int64)
         except (ValueError, TypeError):
             raise sqlite3.DatabaseError("a fit's number cannot be read") from None
 

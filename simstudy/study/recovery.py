@@ -18,7 +18,7 @@ from simstudy.errors import InputError
 from simstudy.study import inventory, journal, manifest
 from simstudy.study.display import counted
 from simstudy.study.inventory import NAMES, Inventory
-from simstudy.study.journal import Journal
+from simstudy.study.journal import Journal, unless_damaged
 from simstudy.study.manifest import Manifest, Pair, UnreadableError, by_pair, with_series
 
 FILES = (manifest.FILE, journal.FILE, *(f"{name}.parquet" for name in NAMES))
@@ -69,12 +69,13 @@ class Holdings:
         grouped = {pair: tally[0] for pair, tally in self.tables["subclasses"].tally.items()}
         if fits.tally != self.tables["summary"].tally or (self.grouped and grouped != good):
             return False
-        return all(
-            np.isin(self.journal.replications(key, only_ok), numbers).all()
-            for pair, key in self.ids.items()
-            if key in stored
-            for numbers, only_ok in zip(fits.fits.get(pair, ((), ())), (True, False), strict=True)
-        )
+        none = np.empty(0, np.int64)
+        for pair, key in self.ids.items():
+            listed = fits.fits.get(pair, (none, none))
+            for numbers, only_ok in zip(listed, (True, False), strict=True):
+                if not np.isin(self.journal.replications(key, only_ok), numbers).all():
+                    return False
+        return True
 
     @property
     def grouped(self) -> bool:
@@ -125,19 +126,16 @@ def _open_journal(folder: Path, verify: bool, faults: dict[str, str]) -> tuple[J
         return Journal(None), True
     with ExitStack() as stack:
         fits = stack.enter_context(closing(Journal(folder)))
-        try:
+        with unless_damaged():
             if not fits.ready:
                 return Journal(None), True
             _ = fits.tally(), fits.exported, fits.note("run"), fits.note("tables")
             if verify:
                 fits.verify()
-        except journal.ERRORS as error:
-            if not journal.is_damage(error):
-                raise
-            faults[journal.FILE] = "is damaged"
-            return Journal.salvaged(folder), True
-        stack.pop_all()
-    return fits, False
+            stack.pop_all()
+            return fits, False
+    faults[journal.FILE] = "is damaged"
+    return Journal.salvaged(folder), True
 
 
 def _best_copy(journals: Manifest | None, tables: Iterable[Inventory]) -> Manifest | None:
@@ -257,8 +255,10 @@ def recovered(folder: Path) -> Iterator[Holdings]:
 def overview(folder: Path) -> Iterator[Holdings]:
     """As `recovered`, for counting: a journal that lacks no fit is not read row by row."""
     with survey(folder) as held:
-        table = held.tables.get("replications")
-        if not table or not table.absent_from(held.journal, held.ids):
+        table, complete = held.tables.get("replications"), False
+        with unless_damaged():
+            complete = not table or not table.absent_from(held.journal, held.ids)
+        if complete:
             yield held
             return
     with recovered(folder) as held:
@@ -297,10 +297,8 @@ def _beside(
 
 def _differ(row: dict[str, Any], fit: dict[str, Any], *names: str) -> bool:
     """Beyond the rounding of another processor."""
-    pairs = ((row.get(name), fit.get(name)) for name in names)
-    return any(
-        None not in pair and not math.isclose(*pair, rel_tol=1e-6, abs_tol=1e-12) for pair in pairs
-    )
+    pairs = ((row[name], fit[name]) for name in names if None not in (row.get(name), fit.get(name)))
+    return any(not math.isclose(*pair, rel_tol=1e-6, abs_tol=1e-12) for pair in pairs)
 
 
 def _disagree(row: dict[str, Any], fit: dict[str, Any]) -> bool:

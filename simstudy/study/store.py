@@ -15,7 +15,7 @@ from simstudy.files import explain, replacing, set_aside
 from simstudy.study import journal, manifest, recovery, tables
 from simstudy.study.conflicts import Replacement, following_moves, replacement
 from simstudy.study.display import counted, tell
-from simstudy.study.journal import Journal
+from simstudy.study.journal import Journal, unless_damaged
 from simstudy.study.manifest import Manifest
 from simstudy.study.plan import Plan
 from simstudy.study.recovery import Holdings, recovered, survey
@@ -197,7 +197,7 @@ def open_store(plan: Plan, words: list[str]) -> Iterator[Store]:
 
 def refresh(folder: Path) -> None:
     """Make the tables show every fit in the folder, unless a run is writing there now."""
-    with system_errors(folder, "read"), survey(folder) as held:
+    with system_errors(folder, "read"), survey(folder) as held, unless_damaged():
         if held.reportable:
             tell(*(f"{line} The report is from the tables." for line in held.warnings()))
             return

@@ -3,8 +3,8 @@ description: Your cohort's covariates, with treatment, outcome and censoring fro
 estimand: rmst
 
 # Name the file with cohort=. The options of `simstudy analyze` that settle an ambiguous table
-# are settings too: covariates, exclude, factors, id, treated, control, event_level, missing,
-# decimal, drop_invalid, sheet and encoding.
+# are settings too: covariates, exclude, factors, id, independent, treated, control, event_level,
+# censored_level, missing, decimal, drop_invalid, sheet and encoding.
 time: time
 event: event
 treatment: treatment
