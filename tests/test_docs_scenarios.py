@@ -33,7 +33,7 @@ def test_the_examples_run(project):
     assert "58 fits (58 new), 0 failed" in outputs[2]
     assert "70 fits (12 new), 0 failed" in outputs[3]
 
-    cohort = pd.read_csv("cohort.csv")
+    cohort = pd.read_csv("simulated.csv")
     # Four standard errors of a share among 5,000.
     assert [cohort.treatment.mean(), 1 - cohort.event.mean()] == pytest.approx(
         [0.4, 0.3], abs=0.028
