@@ -1,4 +1,4 @@
-"""The default average effect, through `simstudy.average_effect`: its time, and its small cohorts."""
+"""The default average effect, as users call it: its time, and its intervals in small cohorts."""
 
 import warnings
 from collections.abc import Iterator
