@@ -1,16 +1,27 @@
 """The one path from a DataFrame to a `Cohort`."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis import roles, screening
-from simstudy.analysis.cells import Table
+from simstudy.analysis import independence, post_baseline, roles, screening
+from simstudy.analysis.cells import Column, Table
 from simstudy.analysis.covariates import Covariate, matrix
-from simstudy.analysis.layout import Layout, check_size, counted, position, rows, some, tidy
-from simstudy.cohort import ARMS, Cohort, Floats, Ints
+from simstudy.analysis.layout import (
+    Layout,
+    check_size,
+    citable,
+    counted,
+    position,
+    rows,
+    some,
+    tidy,
+)
+from simstudy.analysis.records import Records, Variable
+from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.errors import InputError
 
 
@@ -71,7 +82,10 @@ def checked(frame: object) -> pd.DataFrame:
 
 
 def prepare(frame: pd.DataFrame, layout: Layout) -> Data:
-    table = Table(checked(frame), layout)
+    index = checked(frame).index
+    frame = frame.copy(deep=False)
+    frame.index = citable(index)
+    table = Table(frame, layout)
     places = [
         position(frame, getattr(layout, role), layout.option(role).rstrip("="))
         for role in ("time", "event", "treatment")
@@ -79,6 +93,7 @@ def prepare(frame: pd.DataFrame, layout: Layout) -> Data:
     if len(set(places)) < 3:
         raise InputError("the time, the event and the treatment must be three different columns")
     columns = [table.column(j, truth=False) for j in places]
+    columns[0] = replace(columns[0], numbers=roles.times(columns[0], layout))
 
     notes = []
     invalid = roles.invalid(columns[0], columns[1], columns[2], layout)
@@ -100,13 +115,12 @@ def prepare(frame: pd.DataFrame, layout: Layout) -> Data:
         kept, treated = kept[compared], treated[compared]
         columns = [column.take(np.flatnonzero(compared)) for column in columns]
     happened, event = roles.events(columns[1], layout)
-    for arm, levels in enumerate((treatment.no, treatment.yes)):
-        if not (happened & (treated == arm)).any():
-            raise InputError(
-                f"the {ARMS[arm]} arm ({treatment.name!r} is {some(levels)}; "
-                f"{rows(columns[1].index, treated == arm)}) has no events in {event.name!r}, so "
-                f"its survival cannot be modelled; check {layout.option('event_level')}"
-            )
+    if not happened.any():
+        raise InputError(
+            f"nobody has an event: {event.name!r} is {some(map(repr, event.no))} in every row that "
+            f"is compared; if that is the event, say so with {layout.option('event_level')}"
+        )
+    notes += roles.censoring_notes(event, layout)
 
     time = columns[0].numbers.copy()
     if (zero := time == 0).any():
@@ -118,64 +132,123 @@ def prepare(frame: pd.DataFrame, layout: Layout) -> Data:
             f"shortest positive time: {rows(columns[0].index, zero)}."
         )
 
-    covariates, encoded, identifiers, left_out = _covariates(table, places, kept)
+    others = _Others(table, places, kept)
+    covariates, identifiers, left_out, doubts = others.screened()
+    records = Records(
+        others.variables(identifiers), columns[0].numbers, happened, treated,
+        columns[0].name, columns[0].index, layout,
+    )  # fmt: skip
+    # The design comes first: settling a column is wasted on a table that must be made anew.
+    independence.check_entry(records)
+    later = post_baseline.later_times(records)
+    used = {covariate.name for covariate in covariates.values()}
+    factors = {covariate.name for covariate in covariates.values() if covariate.keys}
+    independent = [tidy(frame.columns[j]) for j in others.places("independent")]
+    ids = [Variable.of(others.column(j)) for j in others.places("id")]
+    ends, copies = dict(post_baseline.ends(records)), post_baseline.copies(records, used, factors)
+    outcomes = {*(time.variable.name for time in later), *ends, *copies}
+    independence.check_subjects(records, ids, independent, outcomes)
+    notes += post_baseline.check_arms(records, later)
+    if doubts:
+        raise InputError(". Also, ".join(sorted(doubts)[:5]))
+    post_baseline.check(records, later, ends, copies, used)
+    del records, later
+
+    if independent:
+        notes.append(
+            f"Rows that share {some(map(repr, independent))} count as independent subjects. The "
+            "intervals ignore that they may be alike, and so may be too narrow or too wide."
+        )
     if left_out:
         notes.append(f"Not used as covariates: {some(left_out, 20)}.")
-    notes += _missing_notes({covariate.name: covariate.missing for covariate in covariates})
-    names = tuple(name for covariate in covariates for name in covariate.names)
+    notes += _missing_notes({c.name: c.missing for c in covariates.values()})
+    names = tuple(name for covariate in covariates.values() for name in covariate.names)
+    encoded = [x for j, c in covariates.items() for x in c.encode(others.column(j), layout)]
     cohort = Cohort(matrix(encoded, len(kept)), treated, time, happened, names)
     for array in (cohort.x, cohort.treatment, cohort.time, cohort.event):
         array.flags.writeable = False
-    encoding = Encoding(tuple(covariates), layout)
-    screening.check_copies(cohort, encoding)
     return Data(
-        cohort, encoding, columns[0].name, event, treatment,
-        frame.index, kept, tuple(identifiers), tuple(notes),
+        cohort, Encoding(tuple(covariates.values()), layout), columns[0].name, event, treatment,
+        index, kept, tuple(identifiers), tuple(notes),
     )  # fmt: skip
 
 
-def _covariates(
-    table: Table, taken: list[int], kept: Ints
-) -> tuple[list[Covariate], list[Floats], list[int], list[str]]:
-    """The covariates, their encoded columns, the identifiers, and what else was left out."""
-    frame, layout = table.frame, table.layout
+class _Others:
+    """The columns besides the time, the event and the treatment, at the rows that are kept."""
 
-    def places(option: str) -> list[int]:
-        where = layout.option(option).rstrip("=")
-        return [position(frame, name, where) for name in getattr(layout, option) or ()]
+    def __init__(self, table: Table, taken: list[int], kept: Ints) -> None:
+        self.table, self.layout, self.taken, self.kept = table, table.layout, taken, kept
+        self._read: dict[int, Column] = {}
 
-    named, factors, identifiers = places("covariates"), places("factors"), places("id")
-    for j in set(named) & set(taken):
-        raise InputError(
-            f"{tidy(frame.columns[j])!r} is the time, the event or the treatment, "
-            "so it cannot be a covariate too"
-        )
-    barred = {*taken, *identifiers, *places("exclude")}
-    wanted = range(frame.shape[1]) if layout.covariates is None else dict.fromkeys(named)
-    covariates, encoded, left_out = list[Covariate](), list[Floats](), []
-    for j in (j for j in wanted if j not in barred):
-        column = table.column(j)
-        if len(kept) < len(frame):
-            column = column.take(kept)
-        if j not in named and j not in factors:
-            if reason := screening.reason_to_leave_out(column, layout):
-                if column.name or reason != "empty":
-                    left_out.append(f"{column.name or f'column {j + 1}'!r} ({reason})")
-                identifiers += [j] * (reason == screening.IDENTIFIER)
+    def places(self, option: str) -> list[int]:
+        where = self.layout.option(option).rstrip("=")
+        names = getattr(self.layout, option) or ()
+        return [position(self.table.frame, name, where) for name in names]
+
+    def column(self, j: int) -> Column:
+        if j not in self._read:
+            column = self.table.column(j)
+            self._read[j] = column.take(self.kept) if len(self.kept) < len(column.index) else column
+        return self._read[j]
+
+    def screened(self) -> tuple[dict[int, Covariate], list[int], list[str], list[str]]:
+        """The covariates by position, the identifiers, what else is left out, and the doubts."""
+        frame, layout = self.table.frame, self.layout
+        named, factors = dict.fromkeys(self.places("covariates")), set(self.places("factors"))
+        identifiers = self.places("id")
+        for j in named.keys() & set(self.taken):
+            raise InputError(
+                f"{tidy(frame.columns[j])!r} is the time, the event or the treatment, "
+                "so it cannot be a covariate too"
+            )
+        barred = {*self.taken, *identifiers, *self.places("exclude")}
+        barred |= set(self.places("independent")) - named.keys() - factors
+        wanted = range(frame.shape[1]) if layout.covariates is None else named
+        covariates, left_out, doubts, names, width = dict[int, Covariate](), [], [], set(), 0
+        for j in (j for j in wanted if j not in barred):
+            column = self.column(j)
+            try:
+                found = self._covariate(column, j in named, j in factors)
+            except InputError as doubt:
+                doubts.append(str(doubt))
                 continue
+            if isinstance(found, str):
+                if column.name or found != "empty":
+                    left_out.append(f"{column.name or f'column {j + 1}'!r} ({found})")
+                identifiers += [j] * (found == screening.IDENTIFIER)
+                continue
+            if column.name in names:
+                raise InputError(f"two columns are called {column.name!r}; rename one")
+            names.add(column.name)
+            covariates[j] = found
+            width += len(found.names)
+            check_size(len(self.kept), width)
+        return covariates, identifiers, left_out, doubts
+
+    def _covariate(self, column: Column, named: bool, factor: bool) -> Covariate | str:
+        """The column as a covariate, or why it is none."""
+        layout = self.layout
+        if not named and not factor:
+            if reason := screening.reason_to_leave_out(column, layout):
+                return reason
         elif column.missing.all():
             raise InputError(f"the covariate {column.name!r} is missing in every row")
-        elif j not in factors and screening.is_date(column):
+        elif not factor and screening.is_date(column):
             raise InputError(
                 f"the covariate {column.name!r} holds dates; give it as a number, such as the year"
             )
-        if any(covariate.name == column.name for covariate in covariates):
-            raise InputError(f"two columns are called {column.name!r}; rename one")
-        factor = j in factors or screening.is_factor(column, layout)
-        covariates.append(Covariate.of(column, factor, layout))
-        check_size(len(kept), len(encoded) + len(covariates[-1].names))
-        encoded += covariates[-1].encode(column, layout)
-    return covariates, encoded, identifiers, left_out
+        return Covariate.of(column, factor or screening.is_factor(column, layout), layout)
+
+    def variables(self, identifiers: list[int]) -> list[Variable]:
+        """All that can show the table's design, also those that the user has left out."""
+        found = []
+        for j, (_, series) in enumerate(self.table.frame.items()):
+            label = j in identifiers or (j not in self._read and series.dtype.kind == "O")
+            # A label that never repeats shows nothing, and is slow to read.
+            if j not in self.taken and not (label and series.is_unique):
+                with suppress(InputError):  # what cannot be read is no covariate, and no evidence
+                    found.append(Variable.of(self.column(j)))
+        return sorted(found, key=lambda variable: variable.name)
 
 
 def _missing_notes(counts: dict[str, int]) -> list[str]:

@@ -1,5 +1,7 @@
 """What the user says about a table's columns, and how messages point back at it."""
 
+import json
+import re
 import shlex
 import unicodedata
 from collections.abc import Hashable, Iterable
@@ -9,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from simstudy.analysis import options
 from simstudy.cohort import Flags
 from simstudy.errors import InputError, unknown
 
@@ -19,11 +22,12 @@ MAX_COLUMNS = 2_000
 
 #: The names of an index that says where in a file each row is.
 PLACES = ("line", "sheet row")
+_COUNTED = "data row"
 
 #: From the full-width letters and digits of East Asian keyboards. NFKC would turn 10² into 102.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
-LISTS = ("covariates", "exclude", "factors", "id", "treated", "control", "event_level", "missing")
+LISTS = tuple(options.LISTS)
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,13 @@ class Layout:
     #: Covariates whose numbers are the codes of levels.
     factors: tuple[Any, ...] = ()
     id: tuple[Any, ...] = ()
+    #: Columns whose values may repeat, because the rows that share one count as separate subjects.
+    independent: tuple[Any, ...] = ()
     treated: tuple[Any, ...] = ()
     control: tuple[Any, ...] = ()
-    #: The levels that count as an event; all others count as censored.
+    #: The levels of the status that count as an event, and as censored.
     event_level: tuple[Any, ...] = ()
+    censored_level: tuple[Any, ...] = ()
     #: Further spellings of a missing value.
     missing: tuple[Any, ...] = ()
     decimal: str | None = None
@@ -75,12 +82,26 @@ class Layout:
     def option(self, name: str, value: object = None) -> str:
         return spelt(self.style, name, value)
 
+    def adding(self, name: str, values: Iterable[object]) -> str:
+        """An option that holds these values besides those it has, ready to paste."""
+        listed = [*(getattr(self, name) or ()), *values]
+        return self.option(name, listed[0] if len(listed) == 1 else listed)
+
 
 def spelt(style: str, name: str, value: object = None) -> str:
     """An option as the user would type it."""
     if style == "python":
         return f"{name}={'' if value is None else repr(value)}"
-    text = "" if value is None else shlex.quote(str(value))
+    if isinstance(value, list) and style == "scenario":
+        items = (
+            item
+            if re.fullmatch(r"[\w.]+", item, re.ASCII)
+            else json.dumps(item, ensure_ascii=False)
+            for item in map(str, value)
+        )
+        return shlex.quote(f"scenario.{name}=[{','.join(items)}]")
+    values = value if isinstance(value, list) else [] if value is None else [value]
+    text = shlex.join(map(str, values))
     if style == "scenario":
         return f"scenario.{name}={'true' if value is True else text}"
     return f"--{name.replace('_', '-')} {'' if value is True else text}".strip()
@@ -133,11 +154,19 @@ def some(items: Iterable[object], limit: int = 5) -> str:
     return ", ".join(map(str, listed[:limit])) + more
 
 
+def citable(index: pd.Index) -> pd.Index:
+    """The index for messages. Labels that may be names or record numbers give way to a count."""
+    if index.dtype.kind in "iu" and index.name in (None, "row", _COUNTED, *PLACES):
+        return index
+    return pd.RangeIndex(1, len(index) + 1, name=_COUNTED)
+
+
 def rows(index: pd.Index, which: Flags, limit: int = 5) -> str:
-    """Names some rows: a file's by their line, and a DataFrame's by their label."""
+    """Names some rows: a file's by their line, and a DataFrame's by their number."""
+    index = citable(index)
     labels = index[np.flatnonzero(which)]
-    noun = index.name if index.name in PLACES else "row"
-    return f"{noun}{'s' if len(labels) > 1 else ''} {some(labels, limit)}"
+    noun = index.name or "row"
+    return f"{noun}{'s' if len(labels) > 1 else ''} {some(labels.tolist(), limit)}"
 
 
 def counted(count: int, noun: str) -> str:

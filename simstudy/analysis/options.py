@@ -16,9 +16,11 @@ LISTS = {
     "exclude": "columns that are no covariates",
     "factors": "columns whose numbers are the codes of levels",
     "id": "columns that identify a subject; effects.csv repeats them",
+    "independent": "columns that may repeat, as a litter does: their rows count as independent",
     "treated": "the levels that count as treated",
     "control": "the levels that count as control",
-    "event_level": "the levels that count as an event; all others are censored",
+    "event_level": "the levels that count as an event",
+    "censored_level": "the levels that count as censored, where a status has more than two",
     "missing": "further spellings of a missing value, such as 999",
 }
 

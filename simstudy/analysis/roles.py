@@ -8,6 +8,7 @@ import numpy as np
 
 from simstudy.analysis.cells import TRUTH, Column, Levels, key_of
 from simstudy.analysis.layout import Layout, fold, rows, some
+from simstudy.analysis.ties import without_rounding_error
 from simstudy.cohort import Flags, Floats
 from simstudy.errors import InputError, unknown
 
@@ -16,8 +17,15 @@ _CENSORED = {"censored", "censor", "alive", "living", "no event", "event-free"}
 _TREATED = {"treated", "treatment", "active", "exposed", "intervention", "experimental"}
 _CONTROL = {"control", "placebo", "untreated", "unexposed", "none", "sham"}
 #: Names under which a 1 or a yes may well mean the opposite. R's `cens` is 1 for an event.
-_REVERSED_EVENT = re.compile(r"censor|cnsr|alive|surviv(ed|or)")
+_REVERSED_EVENT = re.compile(r"censor|cnsr|alive|surviv(ed|or)|living|event.?free")
+#: Those of them that leave little doubt. A column called `censor` is coded both ways.
+_ZERO_IS_EVENT = re.compile(r"censored|cnsr|alive|surviv(ed|or)|living|event.?free")
+_NEGATED = re.compile(r"(un|non|not).?censored")
 _REVERSED_TREATMENT = re.compile(r"(is.?)?(control|placebo|untreated|unexposed)(.?(arm|group))?")
+_CENSORING_CHANGES = (
+    "Censoring a competing event changes the question: the effect is then that in a world "
+    "where the competing event cannot happen"
+)
 
 
 @dataclass(frozen=True)
@@ -37,13 +45,13 @@ def times(column: Column, layout: Layout) -> Floats:
             f"the time column {column.name!r} must hold numbers, but has {column.shown(words)}; "
             f"if that means missing, say so with {layout.option('missing')}"
         )
-    return column.numbers
+    return without_rounding_error(column.numbers)
 
 
 def invalid(time: Column, event: Column, treatment: Column, layout: Layout) -> Flags:
     """The rows that no method can use. Unless the layout says to drop them, they are an error."""
     faults = [(column, "is missing", column.missing) for column in (time, event, treatment)]
-    values = times(time, layout)
+    values = time.numbers
     faults += [(time, "is negative", values < 0), (time, "is infinite", np.isposinf(values))]
     for column, fault, which in faults:
         if not layout.drop_invalid and which.any():
@@ -56,21 +64,75 @@ def invalid(time: Column, event: Column, treatment: Column, layout: Layout) -> F
 
 def events(column: Column, layout: Layout) -> tuple[Flags, Coding]:
     levels = column.levels
+    every = range(len(levels.keys))
     yes = _stated(levels, layout.event_level, column, layout.option("event_level"))
-    if not yes:
-        sides = [_side(key, _EVENT, _CENSORED) for key in levels.keys]
+    no = _stated(levels, layout.censored_level, column, layout.option("censored_level"))
+    if both := set(yes) & set(no):
+        raise InputError(f"{levels.labels[min(both)]!r} cannot be both an event and censored")
+    sides = [_side(key, _EVENT, _CENSORED) for key in levels.keys]
+    rest = [code for code in every if code not in yes + no]
+    if not yes and no and len(rest) == 1:
+        yes = rest
+    elif not yes:
         bare = all(key in TRUTH for key in levels.keys)
         if None in sides and len(sides) == 2:
             sides = _of_two(column, sides, "censored" in levels.keys)
-        if None in sides or (bare and _REVERSED_EVENT.search(fold(column.name))):
+        yes = [code for code in rest if sides[code]]
+        reversed_ = bare and _REVERSED_EVENT.search(fold(column.name))
+        # Death and relapse are both events, but seldom both the event of interest.
+        if any(sides[code] is None for code in rest) or reversed_ or (len(yes) > 1 and not bare):
             raise InputError(
                 f"the event column {column.name!r} has {_listed(column)}, and it is not clear "
-                "which is an event; name it, as in "
-                f"{layout.option('event_level', levels.labels[-1])} (all others count as censored)"
+                f"which is an event; name it{_event_hint(column, layout)}"
             )
-        yes = [code for code, side in enumerate(sides) if side]
-    no = [code for code in range(len(levels.keys)) if code not in yes]
+    elif unclear := _without_meaning(column, yes, rest, bool(no)):
+        labels = [levels.labels[code] for code in unclear]
+        raise InputError(
+            f"the event column {column.name!r} has {_listed(column)}, and it is not clear what "
+            f"{some(map(repr, labels))} {'means' if len(labels) == 1 else 'mean'}; add to "
+            f"{layout.option('event_level')} what counts as the event too, or censor the rest with "
+            f"{layout.adding('censored_level', labels[:20])}. {_CENSORING_CHANGES}"
+        )
+    no = [code for code in every if code not in yes]
     return _among(levels, yes), _coding(column, yes, no)
+
+
+def _without_meaning(column: Column, yes: list[int], rest: list[int], stated: bool) -> list[int]:
+    """Those of the `rest` that are not plainly censored. Each may be a competing event."""
+    keys = column.levels.keys
+    if "cnsr" in fold(column.name) and [keys[code] for code in yes] == ["0"]:
+        return []  # CDISC numbers the reasons for censoring from 1
+    if len(rest) == 1 and not stated and keys[rest[0]] not in _EVENT:
+        return []
+    plain = _CENSORED if _REVERSED_EVENT.search(fold(column.name)) else _CENSORED | {"0"}
+    return [code for code in rest if keys[code] not in plain]
+
+
+def censoring_notes(event: Coding, layout: Layout) -> list[str]:
+    """For a status of which more than plain censoring has been counted as censored."""
+    further = [label for label in event.no if key_of(label) not in _CENSORED | {"0"}]
+    if not layout.censored_level or not further:
+        return []
+    if len(event.no) == 1 and key_of(further[0]) not in _EVENT:
+        return []
+    return [
+        f"Counted as censored: {event.name} is {some(map(repr, further))}. {_CENSORING_CHANGES}."
+    ]
+
+
+def _event_hint(column: Column, layout: Layout) -> str:
+    """Suggests a level only where its name, or the column's, says that it is the event."""
+    levels, name = column.levels, fold(column.name)
+    named = [code for code, key in enumerate(levels.keys) if key in _EVENT]
+    if not named and _ZERO_IS_EVENT.search(name) and not _NEGATED.search(name):
+        named = [code for code, key in enumerate(levels.keys) if TRUTH.get(key) == "0"]
+    if len(named) == 1:
+        return f", as in {layout.option('event_level', levels.labels[named[0]])}"
+    return f" with {_blank(layout, 'event_level')}"
+
+
+def _blank(layout: Layout, option: str) -> str:
+    return layout.option(option, "LEVEL").replace("'", "")
 
 
 def treatments(column: Column, layout: Layout) -> tuple[Flags, Flags, Coding]:
@@ -101,14 +163,26 @@ def treatments(column: Column, layout: Layout) -> tuple[Flags, Flags, Coding]:
     if len(rest) == 1:
         yes, no = yes or rest, no or rest
     if not yes or not no:
-        choice = layout.option("treated", levels.labels[-1])
-        if len(every) > 2:
-            choice += f" and {layout.option('control', levels.labels[0])} (others are left out)"
         raise InputError(
             f"the treatment column {column.name!r} has {_listed(column)}, and it is not clear "
-            f"which to compare with which; say so, as in {choice}"
+            f"which to compare with which; say so with {_arms_hint(column, layout)}"
         )
     return _among(levels, yes), _among(levels, yes + no), _coding(column, yes, no)
+
+
+def _arms_hint(column: Column, layout: Layout) -> str:
+    """Suggests a level only where its name, or the column's, says which arm it is."""
+    levels = column.levels
+    sides = [None if key in TRUTH else _side(key, _TREATED, _CONTROL) for key in levels.keys]
+    if _REVERSED_TREATMENT.fullmatch(fold(column.name)) and set(levels.keys) <= TRUTH.keys():
+        sides = [TRUTH[key] == "0" for key in levels.keys]
+    treated, control = (
+        layout.option(option, levels.labels[sides.index(side)])
+        if sides.count(side) == 1
+        else _blank(layout, option)
+        for option, side in (("treated", True), ("control", False))
+    )
+    return treated if len(sides) == 2 else f"{treated} and {control} (others are left out)"
 
 
 def _side(key: str, yes: set[str], no: set[str]) -> bool | None:

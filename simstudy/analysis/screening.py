@@ -1,38 +1,45 @@
-"""Columns that must not become covariates: identifiers, dates, and copies of the outcome."""
+"""Columns that are no covariates on their face: identifiers, dates, names and free text."""
 
 import re
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from simstudy.analysis.cells import Column
 from simstudy.analysis.covariates import not_numbers
 from simstudy.analysis.layout import Layout, fold
-from simstudy.cohort import Cohort, Flags, Floats, Ints
+from simstudy.analysis.records import FEW, thinned, whole, words
 from simstudy.errors import InputError
 
-if TYPE_CHECKING:
-    from simstudy.analysis.data import Encoding
-
+#: Only a column that is left out for this reason is repeated beside the subjects' effects.
 IDENTIFIER = "an identifier"
+_PERSONAL = "free text or personal details"
 
-_SUBJECT = r"(pat|patient|pt|subj|subject|usubj|participant|person|record|case|study|row|obs|p)"
+_SUBJECT = (
+    r"(pat|patient|pt|subj|subject|usubj|participant|person|individual|animal|record|case|study"
+    r"|row|obs|seq|p)"
+)
 #: The name of a column that numbers the subjects, and of one that may number anything.
-_SUBJECT_ID = re.compile(rf"{_SUBJECT}[ _.-]?(id|no|nr|num|number)|id|mrn|seqn|eid|patient|subject")
+SUBJECT_ID = re.compile(
+    rf"{_SUBJECT}[ _.-]?(id|no|nr|num|number)|id|mrn|seqn|eid|patient|subject|participant|person"
+)
 _WORD_ID = re.compile(r"(.*[ _.-])?(id|identifier)([ _.-].*)?")
-_ANY_ID = re.compile(rf"{_WORD_ID.pattern}|unnamed: \d+|index|row(.?names)?|")
+_ANY_ID = re.compile(rf"{_WORD_ID.pattern}|unnamed: \d+|no|nr|index|row(.?names)?|")
 #: As in HospitalID and SITEID, but not in LIPID.
 _JOINED_ID = re.compile(r"[a-z]I[Dd]$|(?i:(site|cent(er|re)|hosp(ital)?|clinic|inv)id$)")
+_CODE_NAME = re.compile(r"\b(code|key|no|nr|number)$")
+_CONTACT_NAME = re.compile(r"\b((tele)?phone|tel|mobile|fax|ssn|nhs (no|number)|passport)\b")
+_TEXT_NAME = re.compile(
+    r"\b((sur|first|last|full|fore)?names?|initials|e ?mail|address|notes?|comments?|remarks?"
+    r"|narrative|free ?text)\b"
+)
+_CODE = re.compile(r"[\w./#:-]{1,64}")
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ]?[a-z]{3,9}[- ]?\d{2,4}"
-    r"|[a-z]{3,9}\.? \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?"
+    r"|[a-z]{3,9}\.? \d\d?,? \d{4}|(19|20)\d\d[-/](0[1-9]|1[0-2]))([ t]\d\d?:\d\d.*)?"
 )
 _MEASURED = re.compile(r"[<>≤≥(]? ?-?\d[\d.,]* ?[^\d]{1,12}\d?")
 #: What `simstudy simulate` writes beside a cohort.
 _TRUTH = ("true_propensity", "true_effect")
-#: Below this many subjects, a pattern in a column may well be chance.
-_FEW = 30
 _MANY_LEVELS = 50
 
 
@@ -56,128 +63,98 @@ def is_date(column: Column) -> bool:
 
 
 def _mostly(pattern: re.Pattern[str], column: Column) -> bool:
-    assert column.codes is not None
-    cells = [column.spellings[code] for code in column.codes[~column.missing][:100]]
-    return sum(bool(pattern.fullmatch(cell.casefold())) for cell in cells) > 0.9 * len(cells)
+    """Judged by cells evenly spaced in sorted order, which the order of the rows cannot change."""
+    levels = column.levels
+    cells = thinned(np.repeat(np.arange(len(levels.keys)), levels.counts), 200)
+    matches = sum(bool(pattern.fullmatch(levels.labels[code].casefold())) for code in cells)
+    return matches > 0.9 * len(cells)
 
 
 def reason_to_leave_out(column: Column, layout: Layout) -> str | None:
     """Why a column that the user has not named is no covariate, if it plainly is none."""
-    name, n = fold(column.name), len(column.missing)
     if column.missing.all():
         return "empty"
-    if name in _TRUTH:
+    if fold(column.name) in _TRUTH:
         return "the truth of a simulation"
     if is_date(column):
         return "a date"
-    text = column.codes is not None and bool(column.words.any())
-    head = column.numbers[:100]
-    fractions = not text and bool((head > np.floor(head)).any())
-    named = _SUBJECT_ID.fullmatch(name) or (
-        not fractions and (_ANY_ID.fullmatch(name) or _JOINED_ID.search(column.name))
+    if column.codes is not None and column.words.any():
+        return _of_text(column, layout)
+    return _of_numbers(column, layout)
+
+
+def _is_named_id(column: Column) -> bool:
+    name = fold(column.name)
+    return bool(
+        SUBJECT_ID.fullmatch(name) or _ANY_ID.fullmatch(name) or _JOINED_ID.search(column.name)
     )
-    # Nearly every numeric covariate ends here, at a glance: it has fractions, or repeats itself.
-    if not text and not named and (fractions or len(set(head)) < 0.95 * len(head)):
+
+
+def _of_numbers(column: Column, layout: Layout) -> str | None:
+    name, n = fold(column.name), len(column.missing)
+    if not whole(column.numbers) and not SUBJECT_ID.fullmatch(name):
         return None
-    present = n - int(column.missing.sum())
-    distinct = len(column.levels.keys if text else np.unique(column.numbers[~column.missing]))
-    keep = f"name the covariates with {layout.option('covariates')}"
-    leave = f"leave it out with {layout.option('exclude', column.name)}"
-    if _SUBJECT_ID.fullmatch(name) and distinct < present and distinct > min(20, present / 2):
-        codes = column.levels.codes
-        again = codes == np.argmax(column.levels.counts)
-        raise InputError(
-            f"the identifier {column.name!r} repeats {column.shown(again)}, but a subject must "
-            f"have one row; if these are different subjects, {leave}"
-        )
-    if named and distinct > present / 2:
-        return IDENTIFIER
+    values, spaced = np.sort(column.numbers[~column.missing]), " ".join(words(column.name))
+    distinct = 1 + np.count_nonzero(np.diff(values))
+    if distinct > len(values) / 2:
+        if _CONTACT_NAME.search(spaced) and values[0] >= 10_000:
+            return _PERSONAL
+        # A comorbidity index takes few values, and a row's index as many as there are rows.
+        if _is_named_id(column) and (name != "index" or distinct == n):
+            return IDENTIFIER
     coded = _JOINED_ID.search(column.name) or _WORD_ID.fullmatch(name)
-    if coded and not text and not column.categorical and distinct > 2:
+    if coded and not column.categorical and distinct > 2:
         raise InputError(
             f"the {distinct:,} numbers in {column.name!r} seem to name groups, and not to measure "
-            f"anything; use them as levels with {layout.option('factors', column.name)}, or {leave}"
+            f"anything; use them as levels with {layout.adding('factors', [column.name])}, or "
+            f"leave it out with {layout.adding('exclude', [column.name])}"
         )
-    if text:
-        if distinct >= 0.95 * present and present >= 10 and not _mostly(_MEASURED, column):
-            return IDENTIFIER
-        if distinct > _MANY_LEVELS and is_factor(column, layout):
-            raise InputError(
-                f"the column {column.name!r} has {distinct:,} levels, and may be an identifier or "
-                f"free text; {leave}, or keep it with {layout.option('factors', column.name)}"
-            )
-    elif distinct == n and (column.numbers == np.floor(column.numbers)).all():
-        if n >= 10 and np.ptp(column.numbers) == n - 1:
-            return IDENTIFIER
-        if n >= 2 * _FEW:
-            raise InputError(
-                f"every row has another whole number in {column.name!r}, so it may be an "
-                f"identifier; say so with {layout.option('id', column.name)}, or {keep}"
-            )
+    if distinct < n:
+        return None
+    if n >= 10 and values[-1] - values[0] == n - 1:
+        return IDENTIFIER
+    # Counts of platelets can all differ too, but not if they lie so close that ties are due.
+    ties_due = (np.searchsorted(values, values + 5, "right") - np.arange(1, n + 1)).sum() / 5
+    if ties_due >= 15 or (n >= 2 * FEW and _CODE_NAME.search(spaced)):
+        raise InputError(
+            f"every row has another whole number in {column.name!r}, so it may be an "
+            f"identifier; say so with {layout.adding('id', [column.name])}, or name the "
+            f"covariates with {layout.option('covariates')}"
+        )
     return None
 
 
-def check_copies(cohort: Cohort, encoding: "Encoding") -> None:
-    """Refuse a covariate that restates the time, the event or the treatment.
-
-    A few rows clear nearly every column.
-    """
-    layout, owners = encoding.layout, [c.name for c in encoding.covariates for _ in c.names]
-    if len(cohort) < _FEW or not owners:
-        return
-    factors = {
-        covariate.name: covariate.values(cohort.x[:, span])
-        for covariate, span in zip(encoding.covariates, encoding.spans, strict=True)
-        if 2 < len(covariate.names) + 1 <= len(cohort) / 10 and covariate.keys
-    }
-    few = np.arange(0, len(cohort), max(1, len(cohort) // 100))
-    checks: list[tuple[str, Hashable, Callable[..., Ints], Any]] = [
-        ("time", layout.time, _follow, cohort.time),
-        ("event", layout.event, _split, cohort.event),
-        ("treatment", layout.treatment, _split, cohort.treatment),
-    ]
-    for what, name, copies, target in checks:
-        suspects = copies(cohort.x[few], target[few], 0)
-        found = suspects[copies(cohort.x[:, suspects], target, 10)] if len(suspects) else suspects
-        guilty = [owners[j] for j in found]
-        if copies is _split:
-            guilty += [owner for owner, codes in factors.items() if _sorts(codes, target)]
-        if guilty:
-            raise InputError(
-                f"the covariate {guilty[0]!r} copies the {what} column {name!r} in all "
-                f"{len(cohort):,} rows, but a covariate must be known before treatment; "
-                f"leave it out with {layout.option('exclude', guilty[0])}"
-            )
+def _of_text(column: Column, layout: Layout) -> str | None:
+    levels, spaced = column.levels, " ".join(words(column.name))
+    present, distinct = int(levels.counts.sum()), len(levels.keys)
+    personal = _TEXT_NAME.search(spaced) or _CONTACT_NAME.search(spaced)
+    named = _is_named_id(column) and distinct > present / 2
+    if named or (distinct >= 0.95 * present >= 9.5 and not _mostly(_MEASURED, column)):
+        return IDENTIFIER if not personal and _holds_codes(column) else _PERSONAL
+    own = [levels.labels[code] for code in np.flatnonzero(levels.counts == 1)]
+    sentences = sum(label.count(" ") >= 2 or "@" in label for label in own)
+    if (
+        (personal and len(own) >= distinct / 2)
+        or sentences >= max(10, 0.7 * distinct)
+        or len(own) == present < len(column.missing) / 2
+    ):
+        return _PERSONAL
+    if distinct > _MANY_LEVELS and is_factor(column, layout):
+        raise InputError(
+            f"the column {column.name!r} has {distinct:,} levels, and may be an identifier or "
+            f"free text; leave it out with {layout.adding('exclude', [column.name])}, or keep it "
+            f"with {layout.adding('factors', [column.name])}"
+        )
+    return None
 
 
-def _sorts(codes: Floats, flag: Flags) -> bool:
-    """Whether every level lies on one side of the flag, as causes of death do."""
-    levels = np.nan_to_num(codes + 1).astype(np.intp)
-    on, off = (np.bincount(levels[side], minlength=levels.max() + 1) for side in (flag, ~flag))
-    return bool(min(on.sum(), off.sum()) >= 10 and not on @ off)
-
-
-def _split(x: Floats, flag: Flags, least: int) -> Ints:
-    """The columns that take one value where the flag is on, or off, and never elsewhere."""
-    sides = x[flag], x[~flag]
-    if min(map(len, sides)) < max(least, 1):
-        return np.arange(0 if least else x.shape[1])
-    found = [
-        (one == one[0]).all(axis=0) & (other != one[0]).all(axis=0)
-        for one, other in (sides, sides[::-1])
-    ]
-    return np.flatnonzero(found[0] | found[1])
-
-
-def _follow(x: Floats, time: Floats, least: int) -> Ints:
-    """The columns that are the time in another unit, rounded, transformed or cut at a point."""
-    order = np.argsort(time, kind="stable")
-    ranked, later = x[order], np.diff(time[order]) > 0
-    steps = np.diff(ranked, axis=0)[later]
-    monotone = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
-    if least:
-        ends = np.minimum((ranked != ranked[0]).sum(axis=0), (ranked != ranked[-1]).sum(axis=0))
-        monotone &= (ends >= least) & (later.sum() >= least)
-    centred, spread = x - x.mean(axis=0), time - time.mean()
-    close = (spread @ centred) ** 2 > 0.998 * (centred**2).sum(axis=0) * (spread @ spread)
-    return np.flatnonzero(monotone | close)
+def _holds_codes(column: Column) -> bool:
+    """Whether every cell is a code such as S-014, and none a name, an address or a sentence."""
+    labels, name = column.levels.labels, fold(column.name)
+    if not all(map(_CODE.fullmatch, labels)):
+        return False
+    shapes = {re.sub(r"\d+", "0", label) for label in labels}
+    if SUBJECT_ID.fullmatch(name) or _WORD_ID.fullmatch(name) or _JOINED_ID.search(column.name):
+        return sum("0" not in shape for shape in shapes) <= len(labels) / 10
+    # Telephone and insurance numbers have no letters, and user names no common ones.
+    return len(shapes) <= len(labels) / 10 and all(re.search(r"[^\W\d]", s) for s in shapes)
