@@ -9,6 +9,7 @@ from simstudy.cohort import Floats, Sample
 from simstudy.curves import EXTREME, NORMAL, ShiftCurves
 from simstudy.curves.laws import Law
 from simstudy.errors import FitError
+from simstudy.identifiers import identified
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.design import Design
 from simstudy.methods.newton import Evaluation, maximise
@@ -92,6 +93,7 @@ class _AFT(Learner):
         return AFTModel(self.law, design, centre + beta[0], beta[1:], scale, diverging)
 
 
+@identified("methods.aft.Lognormal")
 @dataclass(frozen=True)
 class Lognormal(_AFT):
     """W is standard normal."""
@@ -99,6 +101,7 @@ class Lognormal(_AFT):
     law: ClassVar[Law] = NORMAL
 
 
+@identified("methods.aft.Weibull")
 @dataclass(frozen=True)
 class Weibull(_AFT):
     """W has the minimum extreme value law."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy.cohort import Flags, Floats, Sample
 from simstudy.curves import HazardCurves
+from simstudy.identifiers import identified
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.design import Design
 from simstudy.methods.newton import Evaluation, maximise
@@ -152,6 +153,7 @@ class CoxModel(Model):
         return self.baseline.curves(self.design.combine(x, self.coefficients))
 
 
+@identified("methods.cox.Cox")
 @dataclass(frozen=True)
 class Cox(Learner):
     """S(t|x) = exp(-Λ0(t) exp(x'γ)), with γ at the maximum of the partial likelihood.

@@ -9,6 +9,7 @@ import numpy as np
 from simstudy.cohort import Floats, Sample
 from simstudy.curves import HazardCurves
 from simstudy.errors import FitError
+from simstudy.identifiers import identified
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.cox import Baseline, RiskSets, Ties
 from simstudy.methods.newton import NO_MAXIMUM, Evaluation, maximise, penalised
@@ -34,6 +35,7 @@ class GaphModel(Model):
         return self.baseline.curves(self.basis.combine(x, self.coefficients))
 
 
+@identified("methods.gaph.Gaph")
 @dataclass(frozen=True)
 class Gaph(Learner):
     """S(t|x) = exp(-Λ0(t) exp(Σ f_j(x_j))): a Cox model with a spline for each covariate.

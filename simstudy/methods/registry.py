@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from simstudy.catalog import Catalog
 from simstudy.errors import InputError, one_line, unknown
+from simstudy.identifiers import identifier
 from simstudy.methods.base import Component, built_in
 from simstudy.methods.seeds import seeded
 from simstudy.settings import construct
@@ -205,7 +206,7 @@ def describe(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if inspect.isclass(value) or inspect.isroutine(value):
-        return f"{value.__module__}.{value.__qualname__}"
+        return identifier(value)
     if dataclasses.is_dataclass(value):
         settings = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
     elif isinstance(value, Component):

@@ -6,6 +6,7 @@ import numpy as np
 
 from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.curves import Curves
+from simstudy.identifiers import identified
 from simstudy.methods.bart.aft import MixtureBart
 from simstudy.methods.base import ArmModels, Classifier, CurveMethod, Learner, Model
 from simstudy.methods.classifiers.super_learner import SuperLearner
@@ -31,6 +32,7 @@ class ScoredModel(Model):
         return self.model.predict_own(scored, np.where(training < 0, -1, self.rows[training]))
 
 
+@identified("methods.with_propensity.WithPropensity")
 @dataclass(frozen=True)
 class WithPropensity(CurveMethod):
     """`learner` in each arm, on x and e(x) = P(treated | x); by default AFT-BART-NP-PS.

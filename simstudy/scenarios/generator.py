@@ -14,6 +14,7 @@ from scipy.special import logit
 from simstudy.cohort import ARMS, Cohort, Flags, Floats, Ints, Sample
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
+from simstudy.identifiers import identified
 from simstudy.methods.aft import Lognormal, Weibull
 from simstudy.methods.average.product_limit import LifeTable
 from simstudy.methods.base import Classifier, Component, Learner, Model
@@ -55,6 +56,7 @@ class Resampled:
         return float(np.mean(treated.value(estimand) - control.value(estimand)))
 
 
+@identified("scenarios.generator.Generator")
 @dataclass(frozen=True)
 class Generator(Component):
     treatment: Classifier

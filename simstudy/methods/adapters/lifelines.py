@@ -10,6 +10,7 @@ from simstudy.cohort import Floats, Ints, Sample
 from simstudy.curves import EXTREME, LOGISTIC, NORMAL, Curves, GridCurves, HazardCurves, ShiftCurves
 from simstudy.errors import InputError, one_line, unknown
 from simstudy.estimands import Estimand
+from simstudy.identifiers import identified
 from simstudy.methods.adapters import library
 from simstudy.methods.aft import Lognormal
 from simstudy.methods.base import Learner, Model
@@ -89,6 +90,7 @@ def _one_baseline(fitter: Any) -> bool:
     return type(fitter).__name__ == "CoxPHFitter" and _steps(fitter) and not fitter.strata
 
 
+@identified("methods.adapters.lifelines.Lifelines")
 @guard
 @dataclass(frozen=True)
 class Lifelines(Learner):

@@ -16,6 +16,7 @@ from simstudy.cohort import Floats, Sample
 from simstudy.curves import EXTREME, Posterior, ShiftPosterior
 from simstudy.curves.shift import ScaledDraws
 from simstudy.errors import FitError, one_line
+from simstudy.identifiers import identified
 from simstudy.methods import checks
 from simstudy.methods.adapters.posterior import Rescaled
 from simstudy.methods.aft import log_times
@@ -190,6 +191,7 @@ def _check(chains: dict[str, Floats], statistics: Any) -> None:
             )
 
 
+@identified("methods.adapters.pymc.BayesWeibull")
 @dataclass(frozen=True)
 class BayesWeibull(PyMCLearner):
     """log T = α + x'β + σW, with W minimum extreme value and weakly informative priors.

@@ -9,6 +9,7 @@ import numpy as np
 from simstudy.cohort import Floats, Ints, Sample
 from simstudy.curves import Curves, GridCurves
 from simstudy.errors import FitError, InputError, one_line
+from simstudy.identifiers import identified
 from simstudy.methods.adapters import library
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.cox import Baseline, Cox, RiskSets
@@ -79,6 +80,7 @@ class ScoreModel(Model):
         return self.cox.predict(self.fitted.score(x)[:, None])
 
 
+@identified("methods.adapters.sksurv.ScikitSurvival")
 @guard
 @dataclass(frozen=True)
 class ScikitSurvival(Learner):

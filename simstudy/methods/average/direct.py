@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy.cohort import ARMS, Floats
 from simstudy.errors import FitError
+from simstudy.identifiers import identified
 from simstudy.methods.average.estimator import Estimator, WithCensoring, WithOutcome, WithTreatment
 from simstudy.methods.average.fits import Fits
 from simstudy.methods.average.nuisances import Treatment
@@ -23,6 +24,7 @@ def _means(fits: Fits, values: Floats, weight: Floats, normalised: bool) -> list
     return means
 
 
+@identified("methods.average.direct.Naive")
 @dataclass(frozen=True)
 class Naive(Estimator):
     """Discards the censored. It is biased under any censoring, and serves as a warning."""
@@ -37,6 +39,7 @@ class Naive(Estimator):
         return sum(float(y.var(ddof=1)) / len(y) for y in kept)
 
 
+@identified("methods.average.direct.Ipcw")
 @dataclass(frozen=True)
 class Ipcw(WithCensoring):
     """Weighs each known outcome by 1 / G(U). Needs a trial and a right censoring model."""
@@ -50,11 +53,13 @@ class Ipcw(WithCensoring):
         return _means(fits, value, known * weight, self.normalised)
 
 
+@identified("methods.average.direct.IptwIpcw")
 @dataclass(frozen=True)
 class IptwIpcw(Ipcw, WithTreatment):
     """Weighs each known outcome by w / G(U). Needs right treatment and censoring models."""
 
 
+@identified("methods.average.direct.BuckleyJames")
 @dataclass(frozen=True)
 class BuckleyJames(WithOutcome):
     """Imputes E[y | T > U] for the censored. Needs a trial and a right outcome model."""
@@ -63,6 +68,7 @@ class BuckleyJames(WithOutcome):
         return _means(fits, fits.buckley_james(self.outcome), fits.weights(None), True)
 
 
+@identified("methods.average.direct.IptwBuckleyJames")
 @dataclass(frozen=True)
 class IptwBuckleyJames(WithOutcome, WithTreatment):
     """Weighs the imputed outcomes by w. Needs right treatment and outcome models."""
@@ -75,6 +81,7 @@ class IptwBuckleyJames(WithOutcome, WithTreatment):
         return _means(fits, imputed, fits.weights(self.treatment), self.normalised)
 
 
+@identified("methods.average.direct.Aipcw")
 @dataclass(frozen=True)
 class Aipcw(WithOutcome, WithCensoring):
     """The arms' means of Y_DR. Needs a trial, and a right outcome or censoring model."""
@@ -84,6 +91,7 @@ class Aipcw(WithOutcome, WithCensoring):
         return _means(fits, transformed, fits.weights(None), True)
 
 
+@identified("methods.average.direct.GFormula")
 @dataclass(frozen=True)
 class GFormula(WithOutcome):
     """The mean over all subjects of mu(x, 1) - mu(x, 0). Needs a right outcome model."""
@@ -96,6 +104,7 @@ class GFormula(WithOutcome):
         return float(np.mean(treated - control))
 
 
+@identified("methods.average.direct.AiptwAipcw")
 @dataclass(frozen=True)
 class AiptwAipcw(WithOutcome, WithCensoring, WithTreatment):
     """The mean of mu(x, 1) - mu(x, 0) ± w (Y_DR - mu(x, own arm)), with + for the treated.

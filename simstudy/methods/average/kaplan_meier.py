@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from simstudy.identifiers import identified
 from simstudy.methods.average.estimator import Estimator, WithCensoring, WithTreatment
 from simstudy.methods.average.fits import Fits
 from simstudy.methods.average.nuisances import Censoring, Treatment
@@ -36,6 +37,7 @@ class ProductLimit(Estimator):
         return [float(t.curves().value(fits.estimand)[0]) for t in self.life_tables(fits)]
 
 
+@identified("methods.average.kaplan_meier.KaplanMeier")
 @dataclass(frozen=True)
 class KaplanMeier(ProductLimit):
     """Needs a randomised treatment and independent censoring. The variance is Greenwood's."""
@@ -44,16 +46,19 @@ class KaplanMeier(ProductLimit):
         return sum(table.greenwood(fits.estimand) for table in self.life_tables(fits))
 
 
+@identified("methods.average.kaplan_meier.IpcwKaplanMeier")
 @dataclass(frozen=True)
 class IpcwKaplanMeier(ProductLimit, WithCensoring):
     """Needs a randomised treatment and a right censoring model."""
 
 
+@identified("methods.average.kaplan_meier.IptwKaplanMeier")
 @dataclass(frozen=True)
 class IptwKaplanMeier(ProductLimit, WithTreatment):
     """Needs a right treatment model and independent censoring."""
 
 
+@identified("methods.average.kaplan_meier.IptwIpcwKaplanMeier")
 @dataclass(frozen=True)
 class IptwIpcwKaplanMeier(ProductLimit, WithCensoring, WithTreatment):
     """Needs right treatment and censoring models."""

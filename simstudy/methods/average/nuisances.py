@@ -9,6 +9,7 @@ import numpy as np
 from simstudy.cohort import Cohort, Floats
 from simstudy.errors import FitError, unknown
 from simstudy.formulas import Formula, parse
+from simstudy.identifiers import identified
 from simstudy.methods.aft import Lognormal, Weibull
 from simstudy.methods.average.transforms import FLOOR
 from simstudy.methods.base import Classifier, CurveMethod, Learner
@@ -76,6 +77,7 @@ class Nuisance:
         return x, names
 
 
+@identified("methods.average.nuisances.Treatment")
 @dataclass(frozen=True)
 class Treatment(Nuisance):
     """e(x) = P(treated | x)."""
@@ -99,6 +101,7 @@ class Survival(Nuisance):
             raise ValueError("this learner fits both arms in its own way, so it cannot be pooled")
 
 
+@identified("methods.average.nuisances.Outcome")
 @dataclass(frozen=True)
 class Outcome(Survival):
     """S(t | x, arm) = P(T > t | x, arm)."""
@@ -106,6 +109,7 @@ class Outcome(Survival):
     role: ClassVar[str] = "outcome"
 
 
+@identified("methods.average.nuisances.Censoring")
 @dataclass(frozen=True)
 class Censoring(Survival):
     """Sc(t | x, arm) = P(C > t | x, arm)."""

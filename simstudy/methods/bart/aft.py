@@ -10,6 +10,7 @@ from scipy.special import chdtri
 from simstudy.cohort import Flags, Floats, Sample
 from simstudy.curves.mixture import MixtureDraws
 from simstudy.errors import FitError
+from simstudy.identifiers import identified
 from simstudy.methods.aft import Lognormal, log_times
 from simstudy.methods.bart.bins import Bins
 from simstudy.methods.bart.chain import Chain
@@ -69,6 +70,7 @@ class _BartLearner(Learner):
         return MeanCurveModel(self.posterior(sample, rng), clock, last_time)
 
 
+@identified("methods.bart.aft.NormalBart")
 @dataclass(frozen=True)
 class NormalBart(Chain, _BartLearner):
     """AFT-BART-SP: normal errors, with the priors of the BART package's `abart`.
@@ -124,6 +126,7 @@ class MixtureChain(Chain):
         return y, marginal.intercept, step, noise
 
 
+@identified("methods.bart.aft.MixtureBart")
 @dataclass(frozen=True)
 class MixtureBart(MixtureChain, _BartLearner):
     """AFT-BART-NP (Henderson, Louis, Rosner & Varadhan, 2020)."""

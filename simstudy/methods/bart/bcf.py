@@ -10,6 +10,7 @@ from simstudy.cohort import ARMS, Cohort, Floats, Ints, Sample
 from simstudy.curves import ShiftPosterior
 from simstudy.curves.mixture import MixtureDraws
 from simstudy.errors import FitError
+from simstudy.identifiers import identified
 from simstudy.methods import registry
 from simstudy.methods.bart.aft import MixtureChain
 from simstudy.methods.bart.bins import Bins
@@ -72,6 +73,7 @@ def latent_cohort(cohort: Cohort, context: Context) -> tuple[Clock, Cohort, str]
     return clock, replace(cohort, time=time), "latent"
 
 
+@identified("methods.bart.bcf.CausalBart")
 @dataclass(frozen=True)
 class CausalBart(MixtureChain, Component):
     """The model log T = α(x, ê(x)) + (z − ê(x)) τ(x) + error, fitted to both arms at once.
@@ -127,6 +129,7 @@ class CausalBart(MixtureChain, Component):
         )
 
 
+@identified("methods.bart.bcf.AftBcf")
 @dataclass(frozen=True)
 class AftBcf(CausalBart, CurveMethod):
     """AFT-BCF: that model on its own, with the other BART methods' point estimate and tail rule."""

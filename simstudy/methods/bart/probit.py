@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy.cohort import Flags, Floats, Ints
 from simstudy.curves.mixture import MixtureDraws
+from simstudy.identifiers import identified
 from simstudy.methods.bart.bins import Bins
 from simstudy.methods.bart.chain import Chain
 from simstudy.methods.bart.latent import Latent
@@ -35,6 +36,7 @@ class ProbitModel(Probabilities):
         return np.concatenate([self.error.survival(-f).mean(axis=1, dtype=float) for f in blocks])
 
 
+@identified("methods.bart.probit.ProbitBart")
 @dataclass(frozen=True)
 class ProbitBart(Chain, Classifier):
     """The defaults are those of SuperLearner's BART wrapper."""

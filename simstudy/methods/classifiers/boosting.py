@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 
 from simstudy.cohort import Flags, Floats
+from simstudy.identifiers import identified
 from simstudy.methods.base import Classifier, Probabilities
 from simstudy.methods.classifiers.logistic import Logistic, probability
 from simstudy.settings import Count, NonNegative, Probability, Range
@@ -22,6 +23,7 @@ class BoostedTrees(Probabilities):
         return probability(np.asarray(self.booster.predict(x, raw_score=True, num_threads=1)))
 
 
+@identified("methods.classifiers.boosting.Boosting")
 @dataclass(frozen=True)
 class Boosting(Classifier):
     """A sum of trees on the logit scale, each a Newton step on the logistic loss."""

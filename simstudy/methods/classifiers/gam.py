@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from simstudy.cohort import Flags, Floats
+from simstudy.identifiers import identified
 from simstudy.methods.base import Classifier, Probabilities
 from simstudy.methods.classifiers.logistic import log_odds, probability, regress
 from simstudy.methods.splines import AdditiveBasis
@@ -23,6 +24,7 @@ class GamModel(Probabilities):
         return probability(self.coefficients[0] + self.basis.combine(x, self.coefficients[1:]))
 
 
+@identified("methods.classifiers.gam.LogisticGam")
 @dataclass(frozen=True)
 class LogisticGam(Classifier):
     """logit P(label = 1 | x) = α + Σ f_j(x_j); f_j is linear if x_j has four values or fewer."""

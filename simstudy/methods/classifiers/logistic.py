@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy.cohort import Flags, Floats
+from simstudy.identifiers import identified
 from simstudy.methods.base import Classifier, Probabilities
 from simstudy.methods.design import Design
 from simstudy.methods.newton import Evaluation, maximise, penalised
@@ -82,6 +83,7 @@ class LogisticModel(Probabilities):
         return probability(self.coefficients[0] + self.design.combine(x, self.coefficients[1:]))
 
 
+@identified("methods.classifiers.logistic.Logistic")
 @dataclass(frozen=True)
 class Logistic(Classifier):
     """logit P(label = 1 | x) = α + x'β, by maximum likelihood.

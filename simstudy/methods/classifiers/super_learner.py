@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from simstudy.cohort import Flags, Floats, Ints
+from simstudy.identifiers import identified
 from simstudy.methods.base import Classifier, Probabilities
 from simstudy.methods.classifiers.boosting import Boosting
 from simstudy.methods.classifiers.gam import LogisticGam
@@ -46,6 +47,7 @@ def _paper_library() -> tuple[Classifier, ...]:
     return ProbitBart(burn_in=100, draws=150), LogisticGam(), Boosting()
 
 
+@identified("methods.classifiers.super_learner.SuperLearner")
 @dataclass(frozen=True)
 class SuperLearner(Classifier):
     """The combination of the library whose out-of-fold probabilities fit the labels best."""

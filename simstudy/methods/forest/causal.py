@@ -10,6 +10,7 @@ from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.compiled import kernel
 from simstudy.errors import FitError, InputError
 from simstudy.estimands import Estimand
+from simstudy.identifiers import identified
 from simstudy.methods.average import transforms
 from simstudy.methods.average.weights import describe_weights
 from simstudy.methods.base import Average, IndividualMethod
@@ -133,6 +134,7 @@ class CausalModel:
         return figures | {"unfollowed": float(np.mean(self.scores.reaching < transforms.FLOOR))}
 
 
+@identified("methods.forest.causal.CausalSurvivalForest")
 @dataclass(frozen=True)
 class CausalSurvivalForest(IndividualMethod):
     """The effect on RMST or on survival at a horizon, as a function of the covariates.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.cohort import Flags, Floats, Ints
+from simstudy.identifiers import identified
 from simstudy.methods.base import Classifier, Probabilities
 from simstudy.methods.forest.trees import (
     Score,
@@ -33,6 +34,7 @@ class ForestProbabilities(Probabilities):
         return out
 
 
+@identified("methods.forest.regression.ProbabilityForest")
 @dataclass(frozen=True)
 class ProbabilityForest(Classifier):
     """P(label | x) is the mean, over honest trees, of the share of ones in x's leaf.

@@ -8,6 +8,7 @@ import numpy as np
 
 from simstudy.cohort import Floats, Ints, Sample
 from simstudy.errors import FitError
+from simstudy.identifiers import identified
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.forest.drops import UNIT, Drops, ForestCurves
 from simstudy.methods.forest.trees import BLOCK, LogRank, Plan, Trees, count, grow
@@ -32,6 +33,7 @@ class SurvivalForestModel(Model):
         return ForestCurves(self.times, self.drops, leaves, mass, self.last_time)
 
 
+@identified("methods.forest.survival.SurvivalForest")
 @dataclass(frozen=True)
 class SurvivalForest(Learner):
     """S(t|x) is the mean, over trees with log-rank splits, of the Kaplan-Meier curve in x's leaf.

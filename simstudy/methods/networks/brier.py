@@ -12,6 +12,7 @@ import numpy as np
 
 from simstudy.cohort import Floats, Sample
 from simstudy.curves import GridCurves
+from simstudy.identifiers import identified
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.context import Context
 from simstudy.methods.design import Design
@@ -96,6 +97,7 @@ class BrierNetworks(Learner):
         return BrierModel(design, networks, interpolation, float(sample.time.max()))
 
 
+@identified("methods.networks.brier.DoublyRobustNetworks")
 @dataclass(frozen=True)
 class DoublyRobustNetworks(BrierNetworks):
     """Unbiased for S(t|x) if the nuisance model or the model of censoring is right."""
@@ -111,6 +113,7 @@ class DoublyRobustNetworks(BrierNetworks):
         return pseudo_outcomes(sample, nuisance, fit(sample, nuisance.times, self.truncation))
 
 
+@identified("methods.networks.brier.BuckleyJamesNetworks")
 @dataclass(frozen=True)
 class BuckleyJamesNetworks(BrierNetworks):
     """Unbiased for S(t|x) if the nuisance model is right."""

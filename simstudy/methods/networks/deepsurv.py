@@ -10,6 +10,7 @@ import numpy as np
 from simstudy.cohort import Flags, Floats, Sample
 from simstudy.curves import HazardCurves
 from simstudy.errors import FitError
+from simstudy.identifiers import identified
 from simstudy.methods.base import Learner, Model
 from simstudy.methods.cox import Baseline, RiskSets
 from simstudy.methods.design import Design
@@ -46,6 +47,7 @@ class DeepSurvModel(Model):
         return self.baseline.curves(self.network(self.design(x)))
 
 
+@identified("methods.networks.deepsurv.DeepSurv")
 @dataclass(frozen=True)
 class DeepSurv(Learner):
     """S(t|x) = exp(-Λ0(t) exp h(x)), with h trained on the partial likelihood and Efron's Λ0."""

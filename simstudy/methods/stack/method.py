@@ -9,6 +9,7 @@ import numpy as np
 from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.curves import Posterior
 from simstudy.curves.pooled import PooledPosterior
+from simstudy.identifiers import identified
 from simstudy.methods.bart.bcf import (
     CausalBart,
     CausalModel,
@@ -79,6 +80,7 @@ def _spaced(count: int, among: int) -> Ints:
     return ((np.arange(count) + 0.5) * among / count).astype(np.intp)
 
 
+@identified("methods.stack.method.Stack")
 @dataclass(frozen=True)
 class Stack(CurveMethod):
     """Three smooth transformation models and a Bayesian causal forest, stacked by log score.

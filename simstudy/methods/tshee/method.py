@@ -8,6 +8,7 @@ import numpy as np
 from simstudy.cohort import ARMS, Cohort, Floats, Ints
 from simstudy.curves import GridCurves
 from simstudy.errors import FitError
+from simstudy.identifiers import identified
 from simstudy.methods.base import ArmModels, Classifier, CurveMethod, Model
 from simstudy.methods.classifiers.boosting import Boosting
 from simstudy.methods.classifiers.gam import LogisticGam
@@ -21,6 +22,7 @@ from simstudy.methods.tshee.targeting import bounded, target, tilted
 from simstudy.settings import CountOrZero, Probability, Range
 
 
+@identified("methods.tshee.method.Library")
 @dataclass(frozen=True)
 class Library:
     """The classifiers for a hazard: fitted to both arms together, or to each on its own."""
@@ -66,6 +68,7 @@ class TargetedModel(Model):
         return self.interpolation.curves(np.cumprod(1 - hazard, axis=1), self.last_time)
 
 
+@identified("methods.tshee.method.Tshee")
 @dataclass(frozen=True)
 class Tshee(CurveMethod):
     """S(t|x, z) = Π (1 - h_j(x, z)) over the periods up to t, interpolated within a period.

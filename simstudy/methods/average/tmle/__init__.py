@@ -7,6 +7,7 @@ import numpy as np
 from simstudy.cohort import ARMS, Cohort, Floats
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
+from simstudy.identifiers import identified
 from simstudy.methods.average import transforms
 from simstudy.methods.average.tmle.interval import arm_covariance, difference_interval
 from simstudy.methods.average.tmle.nuisances import Nuisances
@@ -34,6 +35,7 @@ class TmleFit:
     weights: Floats
 
 
+@identified("methods.average.tmle.Tmle")
 @dataclass(frozen=True)
 class Tmle(Method):
     """The difference in RMST or in survival at a horizon, between two targeted survival curves.
