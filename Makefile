@@ -16,6 +16,7 @@ lint: .venv/.developer
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Resumes where it stopped. For a first look: make paper ARGS=replications=10
 paper: .venv/.user

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from benchmarks.harness import Row, r_seconds, seconds, speedup
 from benchmarks.processes import Usage, python
-from simstudy.catalog import Catalog
 from simstudy.cohort import Cohort
+from simstudy.config.catalog import Catalog
 from simstudy.estimands import Estimand
 from simstudy.methods import registry
 from simstudy.methods.apply import average_effect

@@ -10,7 +10,7 @@ from benchmarks.harness import Row, hu_cohort, r_seconds, seconds, speedup
 from simstudy.cohort import Cohort, Floats
 from simstudy.estimands import Estimand
 from simstudy.methods.context import Context
-from simstudy.methods.forest.causal import CausalModel, CausalSurvivalForest
+from simstudy.methods.learners.forest.causal import CausalModel, CausalSurvivalForest
 
 
 def grf(cohort: Cohort, horizon: float) -> tuple[float, Floats]:

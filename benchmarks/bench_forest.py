@@ -19,7 +19,7 @@ PEERS = {
 BOTH_ARMS = """
 from benchmarks.harness import MEDIAN, hu_cohort
 from simstudy.methods.context import Context
-from simstudy.methods.forest.survival import SurvivalForest
+from simstudy.methods.learners.forest.survival import SurvivalForest
 SurvivalForest().effects(hu_cohort(), MEDIAN, Context((1,)))
 """
 

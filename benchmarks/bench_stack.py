@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.harness import Row, hu_cohort, seconds, unit
-from simstudy.catalog import Catalog
+from simstudy.config.catalog import Catalog
 from simstudy.estimands import MEDIAN, Estimand
 from simstudy.methods import registry
 from simstudy.methods.apply import individual_effects

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.harness import Row, hu_cohort, seconds, unit
-from simstudy.catalog import Catalog
 from simstudy.cohort import Cohort
+from simstudy.config.catalog import Catalog
 from simstudy.estimands import MEDIAN
 from simstudy.methods import registry
 from simstudy.methods.apply import individual_effects

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simstudy.catalog import Catalog
 from simstudy.cohort import Cohort
+from simstudy.config.catalog import Catalog
 from simstudy.estimands import MEDIAN
 from simstudy.methods import registry
 from simstudy.methods.base import Learner

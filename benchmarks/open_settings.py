@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from simstudy.catalog import Catalog
 from simstudy.cohort import Cohort
+from simstudy.config.catalog import Catalog
 from simstudy.estimands import MEDIAN
 from simstudy.methods import registry
 from simstudy.methods.base import Classifier, Component

@@ -55,15 +55,16 @@ from pathlib import Path
 import numpy as np
 
 from simstudy.errors import InputError, unknown
-from simstudy.report import build, grids, nuisances
-from simstudy.report.hu import findings, readings, sections
-from simstudy.report.hu.paper import METHODS, Paper
-from simstudy.report.hu.tables import subclass_coverage
-from simstudy.report.page import exhibits
+from simstudy.papers.hu2021 import findings, readings, sections
+from simstudy.papers.hu2021.paper import METHODS, Paper
+from simstudy.papers.hu2021.tables import subclass_coverage
+from simstudy.papers.voinot import nuisances
+from simstudy.render.page import exhibits
+from simstudy.render.style import Figure
+from simstudy.render.table import Table, count, markdown_text, with_error
+from simstudy.report import build, metric_tables
 from simstudy.report.ratios import ratio_table
 from simstudy.report.run import NAMES, Run
-from simstudy.report.style import Figure
-from simstudy.report.table import Table, count, markdown_text, with_error
 
 ROOT = Path(__file__).resolve().parent.parent
 _OPTIONS = ("digits", "errors", "transpose", "title", "caption", "file")
@@ -126,14 +127,16 @@ def _metric(run: Run, name: str) -> str:
 def table(ask: Request, metric: str) -> Items:
     run, errors = ask.run, ask.flag("errors") is not False
     return [
-        grids.metric_table(run, _metric(run, metric), ask.digits, errors, ask.flag("transpose"))
+        metric_tables.metric_table(
+            run, _metric(run, metric), ask.digits, errors, ask.flag("transpose")
+        )
     ]
 
 
 def metrics(ask: Request, first: str, *others: str) -> Items:
     run, names = ask.run, ",".join([first, *others]).split(",")
     chosen = [_metric(run, name) for name in names]
-    return [grids.metrics_table(run, chosen, ask.digits, ask.flag("errors") is not False)]
+    return [metric_tables.metrics_table(run, chosen, ask.digits, ask.flag("errors") is not False)]
 
 
 def ranked(ask: Request) -> Items:

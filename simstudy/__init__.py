@@ -12,7 +12,7 @@ _HOMES = {
     "estimate": "simstudy.analysis.estimation",
     "average_effect": "simstudy.analysis.estimation",
     "analyze": "simstudy.analysis.case_study",
-    "DataWarning": "simstudy.analysis.fitting",
+    "DataWarning": "simstudy.errors",
     "InputError": "simstudy.errors",
     "FitError": "simstudy.errors",
 }

@@ -1,5 +1,6 @@
 """The errors that are no bug, each shown as one line without a traceback."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -18,6 +19,15 @@ class RunError(RuntimeError):
 
 class Interrupted(KeyboardInterrupt):
     """A run was stopped on request; the message says how to go on."""
+
+
+class DataWarning(UserWarning):
+    """Something in the data was left out or changed, by one of the stated rules."""
+
+
+def warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=3)
 
 
 def unknown(kind: str, name: object, valid: Iterable[object], where: str = "") -> InputError:

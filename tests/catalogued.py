@@ -4,7 +4,7 @@ import importlib.util
 
 import pytest
 
-from simstudy.catalog import Catalog
+from simstudy.config.catalog import Catalog
 from simstudy.methods import registry
 
 PAPER = (

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.data import prepare
-from simstudy.analysis.layout import Layout
-from simstudy.analysis.reading import read_table
+from simstudy.io.data import prepare
+from simstudy.io.layout import Layout
+from simstudy.io.reading import read_table
 
 
 def clean(n=80, seed=3):

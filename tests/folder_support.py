@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from simstudy.study import pilot, runner
-from simstudy.study.fit import Replication, Stopwatch, attempt
+from simstudy.study.execution import pilot, runner
+from simstudy.study.execution.fit import Replication, Stopwatch, attempt
 from simstudy.study.outcome import Finished
 
 TABLES = ("replications.parquet", "subclasses.parquet", "summary.parquet")

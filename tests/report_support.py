@@ -9,10 +9,10 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 
-from simstudy.catalog import Catalog
+from simstudy.config.catalog import Catalog
 from simstudy.metrics import average, individual
-from simstudy.report.hu.paper import METHODS, NONPARAMETRIC_BART
-from simstudy.report.hu.tables import published
+from simstudy.papers.hu2021.paper import METHODS, NONPARAMETRIC_BART
+from simstudy.papers.hu2021.tables import published
 from simstudy.streams import digest
 
 PLAIN = {

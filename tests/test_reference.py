@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from lifelines.datasets import load_gbsg2
 
-from simstudy.study.replay import prepare
+from simstudy.study.execution.replay import prepare
 from tests.run_support import ROOT
 
 REFERENCE = ROOT / "runs" / "reference"

@@ -9,18 +9,18 @@ from functools import partial
 import numpy as np
 
 from simstudy.analysis import fitting, refusals
-from simstudy.analysis.data import Data
 from simstudy.analysis.question import AVERAGE_METHOD, Choice
 from simstudy.analysis.refusals import PER_COEFFICIENT, Refusal
 from simstudy.cohort import Cohort, Floats
 from simstudy.errors import FitError, one_line
 from simstudy.estimands import Estimand
+from simstudy.io.data import Data
 from simstudy.methods import apply
 from simstudy.methods.average.estimator import Estimator
 from simstudy.methods.average.tmle import Tmle
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context
-from simstudy.methods.forest.causal import CausalSurvivalForest
+from simstudy.methods.learners.forest.causal import CausalSurvivalForest
 
 #: The estimators that every analysis shows, and what each adjusts for.
 COMPARED = {

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr, logit, rel_entr
 
-from simstudy.analysis.data import Data
 from simstudy.analysis.disclosure import FEW, RARE, singles_out
 from simstudy.analysis.splits import Splits
 from simstudy.cohort import ARMS, Flags, Floats
 from simstudy.curves import GridCurves
-from simstudy.methods.average.product_limit import LifeTable
+from simstudy.io.data import Data
+from simstudy.methods.nuisance.product_limit import LifeTable
 
 #: A propensity is extreme within this distance of 0 or 1.
 EXTREME = 0.05

@@ -11,16 +11,16 @@ import pandas as pd
 
 from simstudy.analysis import averages, fitting
 from simstudy.analysis.balance import Balance
-from simstudy.analysis.data import Data, prepare
 from simstudy.analysis.estimation import AverageEffect, Source, frame_of
 from simstudy.analysis.export import keys_of
 from simstudy.analysis.individual import Individual, individual_part
-from simstudy.analysis.layout import Layout
 from simstudy.analysis.question import AVERAGE_METHOD, INDIVIDUAL_METHOD, Choice, estimand_for
 from simstudy.analysis.splits import Splits
-from simstudy.analysis.threads import one_thread
-from simstudy.errors import FitError, InputError
+from simstudy.errors import FitError, InputError, warn
+from simstudy.io.data import Data, prepare
+from simstudy.io.layout import Layout
 from simstudy.methods.base import IndividualMethod
+from simstudy.methods.threads import one_thread
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +80,7 @@ class Analysis:
         return found.tree.subgroups if found else None
 
     @property
-    def model(self) -> fitting.Predictor:
+    def model(self) -> fitting.EffectPredictor:
         """The fitted method on its own, to pickle and to predict with."""
         return self._individual.model
 
@@ -136,9 +136,9 @@ def analyze(
         from simstudy.analysis.folder import check_folder
 
         check_folder(Path(out).expanduser(), inputs)
-    fitting.warn(data.notes)
+    warn(data.notes)
     question = estimand, horizon, quantile
-    analysis = carry_out(
+    analysis = run_analysis(
         Path(inputs[0]).name if inputs else "", frame, data, choice, question, seed, resamples,
         named=method is not None, inputs=inputs,
     )  # fmt: skip
@@ -147,7 +147,7 @@ def analyze(
     return analysis
 
 
-def carry_out(
+def run_analysis(
     source: str,
     frame: pd.DataFrame,
     data: Data,

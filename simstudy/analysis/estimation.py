@@ -8,22 +8,22 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from simstudy.analysis import averages, fitting, refusals
-from simstudy.analysis.data import Data, prepare
-from simstudy.analysis.layout import Layout, counted
 from simstudy.analysis.question import AVERAGE_METHOD, INDIVIDUAL_METHOD, Choice, estimand_for
-from simstudy.analysis.reading import read_table
-from simstudy.analysis.threads import one_thread
-from simstudy.errors import FitError
+from simstudy.errors import FitError, warn
 from simstudy.estimands import Estimand
+from simstudy.io.data import Data, prepare
+from simstudy.io.layout import Layout, counted
+from simstudy.io.reading import read_table
 from simstudy.methods.base import Average, IndividualMethod
 from simstudy.methods.context import Context
+from simstudy.methods.threads import one_thread
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class AverageEffect(Average):
-    """Treated less control, with its standard error, its 95% interval, and what it is of."""
+    """Treated minus control, with its standard error, its 95% interval, and what it is of."""
 
     estimand: Estimand = field(kw_only=True)
 
@@ -73,11 +73,11 @@ def estimate(
     data = prepare(frame_of(df, layout, sheet, encoding), layout)
     asked = estimand_for(data.cohort, estimand, horizon, quantile)
     choice.check(data.cohort, asked)
-    fitting.warn(data.notes)
+    warn(data.notes)
     with one_thread(choice.method), averages.with_way_out(choice, data, INDIVIDUAL_METHOD):
         fit = fitting.Fit.of(choice, data, asked, choice.context(seed))
     table = fitting.effects_table(fit.found, asked, fit.follow_up, extrapolate)
-    fitting.warn([] if extrapolate else fitting.unreached_notes(table))
+    warn([] if extrapolate else fitting.unreached_notes(table))
     return fitting.on_index(table, data)
 
 
@@ -114,7 +114,7 @@ def average_effect(
     cohort, context = data.cohort, choice.context(seed, bootstrap)
     asked = estimand_for(cohort, estimand, horizon, quantile)
     choice.check(cohort, asked)
-    fitting.warn(data.notes)
+    warn(data.notes)
     with one_thread(choice.method):
         if isinstance(choice.method, IndividualMethod) and (
             asked.horizon is None or not fitting.has_own_average(choice.method)

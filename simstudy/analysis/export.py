@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.layout import PLACES, tidy
-from simstudy.report.table import spreadsheet_text
+from simstudy.io.layout import PLACES, tidy
+from simstudy.render.table import spreadsheet_text
 
 EFFECTS, PREDICTIONS = "effects.csv", "predictions.csv"
 

@@ -10,8 +10,8 @@ from simstudy.analysis.balance import EXTREME, IMBALANCE, Balance
 from simstudy.analysis.draws import MIXED, Convergence
 from simstudy.analysis.modifiers import Groups
 from simstudy.cohort import ARMS, Cohort
-from simstudy.report import style
-from simstudy.report.style import GREY, INK, Look, short
+from simstudy.render import style
+from simstudy.render.style import GREY, INK, Look, short
 
 _ARM_LOOKS = {name: Look(colour, "") for name, colour in zip(ARMS, style.ARMS, strict=True)}
 _ACCENT = style.ARMS[0]
@@ -57,7 +57,7 @@ def differences(labels: Sequence[str], table: pd.DataFrame, figure: Any) -> None
     for column, look in zip(("smd", "smd_weighted"), looks.values(), strict=True):
         axes.plot(table[column], place, look.marker, color=look.colour)
     _rows(axes, labels)
-    axes.set_xlabel("Standardised difference, treated less control")
+    axes.set_xlabel("Standardised difference, treated minus control")
     style.legend(figure, looks)
 
 

@@ -11,9 +11,9 @@ from simstudy.analysis.balance import EXTREME, IMBALANCE
 from simstudy.analysis.disclosure import shown_count
 from simstudy.analysis.draws import MIXED
 from simstudy.analysis.individual import Individual
-from simstudy.analysis.layout import counted, some
 from simstudy.cohort import ARMS
 from simstudy.estimands import Estimand
+from simstudy.io.layout import counted, some
 
 if TYPE_CHECKING:
     from simstudy.analysis.case_study import Analysis
@@ -72,7 +72,7 @@ def main_estimate(analysis: "Analysis") -> str:
     unit = f", in the unit of {analysis.data.time!r}" if average.estimand.kind == "rmst" else ""
     how = f" ({COMPARED[first.method]})" if first.description == COMPARED.get(first.method) else ""
     return (
-        f"Average effect on {named(average.estimand)}, treated less control: {figure}{unit}. "
+        f"Average effect on {named(average.estimand)}, treated minus control: {figure}{unit}. "
         f"Estimator: {first.method}{how}."
     )
 

@@ -1,7 +1,5 @@
 """A method fitted once, for the cohort's own effects, their average, and new subjects."""
 
-import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -10,29 +8,21 @@ import numpy as np
 import pandas as pd
 
 from simstudy.analysis import refusals
-from simstudy.analysis.data import Data, Encoding
-from simstudy.analysis.layout import counted, rows
-from simstudy.analysis.question import Choice, follow_up
-from simstudy.analysis.threads import one_thread
+from simstudy.analysis.question import Choice
 from simstudy.cohort import ARMS, Cohort, Flags, Floats
-from simstudy.errors import FitError, InputError
+from simstudy.errors import FitError, InputError, warn
 from simstudy.estimands import Estimand
+from simstudy.follow_up import follow_up
+from simstudy.io.data import Data, Encoding
+from simstudy.io.layout import counted, rows
 from simstudy.methods import apply
 from simstudy.methods.average.estimator import Support
-from simstudy.methods.average.transforms import FLOOR
 from simstudy.methods.base import ArmModels, Average, CurveMethod, IndividualMethod
 from simstudy.methods.context import Context
 from simstudy.methods.effects import Effects
-from simstudy.methods.forest.causal import CausalModel, CausalSurvivalForest
-
-
-class DataWarning(UserWarning):
-    """Something in the data was left out or changed, by one of the stated rules."""
-
-
-def warn(notes: Iterable[str]) -> None:
-    for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=3)
+from simstudy.methods.learners.forest.causal import CausalModel, CausalSurvivalForest
+from simstudy.methods.nuisance.transforms import FLOOR
+from simstudy.methods.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -174,7 +164,7 @@ def unreached_notes(table: pd.DataFrame) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Predictor:
+class EffectPredictor:
     """A fitted method. It pickles, and predicts for new subjects."""
 
     method: str

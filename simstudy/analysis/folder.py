@@ -14,7 +14,7 @@ import pandas as pd
 from simstudy.analysis.export import EFFECTS, PREDICTIONS
 from simstudy.errors import InputError
 from simstudy.files import explain
-from simstudy.report.page import INDEX, Page, write_page
+from simstudy.render.page import INDEX, Page, write_page
 
 #: These list the files of subjects, and those of the page, that were written to a folder.
 _SUBJECTS, _PAGE = ".subjects.json", ".contents.json"

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from simstudy.analysis import averages, fitting, refusals
-from simstudy.analysis.data import Data
 from simstudy.analysis.draws import (
     Convergence,
     Draws,
@@ -24,6 +23,7 @@ from simstudy.analysis.tree import SMALLEST, Tree, fit_the_fit
 from simstudy.cohort import Floats
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
+from simstudy.io.data import Data
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context
 from simstudy.methods.effects import draw_sums
@@ -45,7 +45,7 @@ class Heterogeneity:
 class Individual:
     #: The table of `simstudy.estimate` for the cohort's rows, with their subgroup if there are any.
     table: pd.DataFrame
-    model: fitting.Predictor
+    model: fitting.EffectPredictor
     #: The mean effect; None where some subject's quantile is not reached.
     average: Average | None
     #: Why the mean effect, or its interval, is NaN.
@@ -111,7 +111,7 @@ def individual_part(
         average, note = averages.beside(partial(_average, fit, data, draws, context))
     return Individual(
         table,
-        fitting.Predictor(choice.name, estimand, data.encoding, fit.model, fit.follow_up),
+        fitting.EffectPredictor(choice.name, estimand, data.encoding, fit.model, fit.follow_up),
         average,
         note,
         remnant,

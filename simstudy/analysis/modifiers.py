@@ -8,7 +8,7 @@ from scipy import sparse
 
 from simstudy.analysis.draws import Draws
 from simstudy.cohort import Floats
-from simstudy.methods.design import Design
+from simstudy.methods.regression.design import Design
 
 GROUPS, SHOWN_DRAWS = 300, 100
 

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstudy.analysis.data import Data
-from simstudy.analysis.layout import citable, counted, rows
 from simstudy.cohort import ARMS, Flags, Floats
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
+from simstudy.io.data import Data
+from simstudy.io.layout import citable, counted, rows
 from simstudy.methods.average.direct import AiptwAipcw
 from simstudy.methods.average.estimator import Support
-from simstudy.methods.average.transforms import restrict
-from simstudy.methods.average.weights import effective_size
 from simstudy.methods.base import Average, Method
-from simstudy.methods.design import Design
 from simstudy.methods.effects import Effects
+from simstudy.methods.nuisance.transforms import restrict
+from simstudy.methods.nuisance.weights import effective_size
+from simstudy.methods.regression.design import Design
 
 #: An estimate needs this many subjects in each arm, counted as an effective sample size.
 LEAST_EFFECTIVE = 10

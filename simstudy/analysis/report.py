@@ -13,14 +13,15 @@ from simstudy.analysis.balance import EXTREME, IMBALANCE
 from simstudy.analysis.disclosure import FEW
 from simstudy.analysis.findings import decimals, named
 from simstudy.analysis.folder import check_folder, write_folder
-from simstudy.analysis.layout import counted
-from simstudy.analysis.question import AVERAGE_METHOD, follow_up
+from simstudy.analysis.question import AVERAGE_METHOD
 from simstudy.analysis.report_effects import MOST_LINES, individual_sections, interval_cell
 from simstudy.cohort import ARMS
-from simstudy.methods.average.weights import effective_size
-from simstudy.report.page import INDEX, Block, Bullets, Notice, Page, Section
-from simstudy.report.style import Figure, short
-from simstudy.report.table import Cell, Lines, Table, count, number, percent
+from simstudy.follow_up import follow_up
+from simstudy.io.layout import counted
+from simstudy.methods.nuisance.weights import effective_size
+from simstudy.render.page import INDEX, Block, Bullets, Notice, Page, Section
+from simstudy.render.style import Figure, short
+from simstudy.render.table import Cell, Lines, Table, count, number, percent
 
 if TYPE_CHECKING:
     from simstudy.analysis.case_study import Analysis
@@ -108,7 +109,7 @@ def _baseline(analysis: "Analysis") -> Section:
         *(("Standardised difference", when) for when in ("before", "after")),
     ]
     caption = (
-        "Mean (SD), or count (share), among those with a value. Differences are treated less "
+        "Mean (SD), or count (share), among those with a value. Differences are treated minus "
         "control over the pooled unweighted SD, before and after weighting by the inverse chance "
         f"of the arm received; those beyond {IMBALANCE:g} are bold."
     )
@@ -235,7 +236,7 @@ def _average(analysis: "Analysis") -> Section:
     return Section(
         "Average effect",
         [
-            Table("average-effect", f"{title}, treated less control", header, rows, caption),
+            Table("average-effect", f"{title}, treated minus control", header, rows, caption),
             Figure(
                 "estimators", "The estimators side by side", draw, "", figures.height(len(rows))
             ),

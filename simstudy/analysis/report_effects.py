@@ -5,18 +5,18 @@ from functools import partial
 import numpy as np
 
 from simstudy.analysis import figures
-from simstudy.analysis.data import Data
 from simstudy.analysis.disclosure import FEW, singles_out
 from simstudy.analysis.draws import MIXED, Convergence
 from simstudy.analysis.export import EFFECTS
 from simstudy.analysis.findings import decimals, named, subgroup_findings, with_interval
 from simstudy.analysis.fitting import unreached_notes
 from simstudy.analysis.individual import Heterogeneity, Individual
-from simstudy.analysis.layout import counted
 from simstudy.analysis.tree import LEVEL, THRESHOLD
-from simstudy.report.page import Block, Bullets, Notice, Section
-from simstudy.report.style import Figure, short
-from simstudy.report.table import Cell, Lines, Table, count, number, percent
+from simstudy.io.data import Data
+from simstudy.io.layout import counted
+from simstudy.render.page import Block, Bullets, Notice, Section
+from simstudy.render.style import Figure, short
+from simstudy.render.table import Cell, Lines, Table, count, number, percent
 
 #: The most rows that a figure lists.
 MOST_LINES = 30

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstudy.analysis.covariates import Covariate
 from simstudy.analysis.disclosure import FEW
-from simstudy.analysis.layout import some
 from simstudy.cohort import Flags, Floats, Ints
+from simstudy.io.covariates import Covariate
+from simstudy.io.layout import some
 
 _BINS = 40
 #: Up to this many levels every division of them is tried; beyond it, each against the rest.

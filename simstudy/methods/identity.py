@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from simstudy.catalog import Catalog
-from simstudy.methods import sources
+from simstudy.config import sources
+from simstudy.config.catalog import Catalog
 from simstudy.methods.base import Component
 from simstudy.methods.guard import Guarded
 from simstudy.methods.live_code import LiveCode, is_live

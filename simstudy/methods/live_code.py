@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.config.sources import LOADERS
 from simstudy.methods.guard import Guarded
-from simstudy.methods.sources import LOADERS
 
 _PADDING = {"NOP", "EXTENDED_ARG"}
 _BOOKKEEPING = {"__doc__", "__firstlineno__"}

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from simstudy.catalog import Catalog
+from simstudy.config.catalog import Catalog
 from simstudy.errors import InputError, one_line, unknown
 from simstudy.identifiers import identifier
 from simstudy.methods.base import Component, built_in

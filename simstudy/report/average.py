@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.report import panels, style
-from simstudy.report.page import Block
+from simstudy.render import style
+from simstudy.render.page import Block
+from simstudy.render.style import Figure
+from simstudy.report import panels
 from simstudy.report.panels import Boxes
 from simstudy.report.run import Run, phrase, plural
-from simstudy.report.style import Figure
 
 _MOST_FIGURES = 12
 _MOST_SIZES = 6

@@ -9,15 +9,16 @@ import numpy as np
 
 import simstudy
 from simstudy.errors import InputError
-from simstudy.report import average, grids, nuisances, ranking, subclasses
+from simstudy.papers.hu2021 import sections as hu
+from simstudy.papers.hu2021.paper import Paper
+from simstudy.papers.voinot import nuisances
+from simstudy.render.page import INDEX, Block, Notice, Page, Section, is_current, write_page
+from simstudy.report import average, metric_tables, ranking, subclasses
 from simstudy.report.design import design
-from simstudy.report.hu import sections as hu
-from simstudy.report.hu.paper import Paper
-from simstudy.report.page import INDEX, Block, Notice, Page, Section, is_current, write_page
 from simstudy.report.run import Run, plural
 from simstudy.report.sweeps import sweeps
-from simstudy.study import manifest, tables
-from simstudy.study.store import refresh
+from simstudy.study.storage import manifest, tables
+from simstudy.study.storage.store import refresh
 
 _SOURCES = (".py", ".html", ".csv")
 #: `simstudy analyze` writes a page in the same form, and leaves this file beside it.
@@ -34,7 +35,7 @@ def write(folder: Path, out: Path) -> Path:
             raise InputError(
                 f"{folder} has no {path.name}; if its run has just begun, try again soon"
             )
-    code = (path for path in Path(__file__).parent.rglob("*") if path.suffix in _SOURCES)
+    code = (path for path in Path(simstudy.__file__).parent.rglob("*") if path.suffix in _SOURCES)
     source = _digest([*stored, *sorted(code)])
     if is_current(out, source):
         return out / INDEX
@@ -88,7 +89,7 @@ def page(run: Run) -> Page:
         "Design as run": design(run),
     }
     if ranked:
-        parts["Performance"] = grids.performance(run)
+        parts["Performance"] = metric_tables.performance(run)
         parts["Accuracy against time"] = [ranking.cost_figure(run, ranked)]
         if run.target == "average":
             parts["Estimates"] = average.estimates(run)

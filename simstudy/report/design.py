@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.report.page import Block, Bullets, Code, Section
+from simstudy.render.page import Block, Bullets, CodeBlock, Section
+from simstudy.render.table import Lines, Table, count, number, percent
 from simstudy.report.run import SHARES, Run, listed, phrase, plural
-from simstudy.report.table import Lines, Table, count, number, percent
 from simstudy.scenarios.model import case_name
-from simstudy.study.manifest import estimand_of
+from simstudy.study.storage.manifest import estimand_of
 
 _MEASURES = {
     "individual": [
@@ -179,7 +179,7 @@ def design(run: Run) -> list[Section]:
         "Performance measures": [Bullets(_MEASURES[run.target]), _MCSE],
         "Failures": _failures(run),
         "Commands and software": [
-            Code("\n".join(commands)),
+            CodeBlock("\n".join(commands)),
             *(f"Seed {manifest['seed']}; {text.replace('=', ' ')}." for text in versions),
         ],
     }

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.cohort import Floats
-from simstudy.report import style
+from simstudy.render import style
+from simstudy.render.style import Figure
 from simstudy.report.run import Run
-from simstudy.report.style import Figure
 
 #: The most methods that a figure gives a row each, and that it gives a line each.
 MOST_ROWS, MOST_LINES = 40, 16

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.cohort import Floats
-from simstudy.report import contrasts, panels, style
-from simstudy.report.contrasts import FEWEST, Estimate, ratio
-from simstudy.report.page import Block, Notice
-from simstudy.report.run import NAMES, Run, complete_blocks, listed, phrase, plural
-from simstudy.report.style import Figure
-from simstudy.report.table import (
+from simstudy.render import style
+from simstudy.render.page import Block, Notice
+from simstudy.render.style import Figure
+from simstudy.render.table import (
     Cell,
     Lines,
     Table,
@@ -25,6 +23,9 @@ from simstudy.report.table import (
     with_bounds,
     with_error,
 )
+from simstudy.report import contrasts, panels
+from simstudy.report.contrasts import FEWEST, Estimate, ratio
+from simstudy.report.run import NAMES, Run, complete_blocks, listed, phrase, plural
 
 _MOST_RANKINGS = 4
 

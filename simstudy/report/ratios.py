@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from simstudy.render.table import Cell, Table, rounded, with_bounds
 from simstudy.report import contrasts
 from simstudy.report.contrasts import Estimate, ratio
-from simstudy.report.grids import failure_note, metric_cell
+from simstudy.report.metric_tables import failure_note, metric_cell
 from simstudy.report.run import NAMES, Run
-from simstudy.report.table import Cell, Table, rounded, with_bounds
 
 
 def _cell(log: Estimate, digits: int, strong: bool = False) -> Cell:
@@ -40,7 +40,7 @@ def ratio_table(
     last: list[str | Cell] = [Cell("Geometric mean", strong=True), *[""] * len(keys)]
     for name, group in rivals.items():
         which = len(group) > 1
-        header += [f"Over {name}", *["Which is"] * which]
+        header += [f"Over {name}", *["Best method"] * which]
         last += [_cell(contrasts.average(logs[name]), digits, True) if logs[name] else Cell("–")]
         last += [""] * which
     caption = "Ratios are paired by replication, with 95% intervals; below 1 is better."

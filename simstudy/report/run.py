@@ -13,10 +13,10 @@ import pandas as pd
 
 from simstudy.cohort import Floats, Ints
 from simstudy.errors import InputError, unknown
-from simstudy.report import style
+from simstudy.render import style
 from simstudy.scenarios.model import case_name
-from simstudy.study.manifest import Manifest, by_pair, estimand_of, read_manifest
-from simstudy.study.tables import read_table
+from simstudy.study.storage.manifest import Manifest, by_pair, estimand_of, read_manifest
+from simstudy.study.storage.tables import read_table
 
 #: The metrics that reports show, by target; the first is the one that ranks methods.
 METRICS = {

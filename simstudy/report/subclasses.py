@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.report import panels, style
+from simstudy.render import style
+from simstudy.render.style import Figure
+from simstudy.report import panels
 from simstudy.report.panels import Boxes
 from simstudy.report.run import NAMES, Run
-from simstudy.report.style import Figure
 
 METRICS = ("relative_bias", "bias", "rmse", "regret")
 LABELS = NAMES | {"relative_bias": "Relative bias (%)"}

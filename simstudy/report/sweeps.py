@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.report import panels, style
-from simstudy.report.page import Block
+from simstudy.render import style
+from simstudy.render.page import Block
+from simstudy.render.style import Figure
+from simstudy.report import panels
 from simstudy.report.ranking import geometric_mean
 from simstudy.report.run import NAMES, Run, complete_blocks, listed, phrase, plural
-from simstudy.report.style import Figure
 from simstudy.scenarios.model import case_name
 
 _MOST_FIGURES = 12

@@ -15,9 +15,9 @@ from simstudy.cohort import ARMS, Cohort, Flags, Floats, Ints, Sample
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
 from simstudy.identifiers import identified
-from simstudy.methods.aft import Lognormal, Weibull
-from simstudy.methods.average.product_limit import LifeTable
 from simstudy.methods.base import Classifier, Component, Learner, Model
+from simstudy.methods.learners.aft import Lognormal, Weibull
+from simstudy.methods.nuisance.product_limit import LifeTable
 from simstudy.scenarios.piecewise import Piecewise
 from simstudy.scenarios.population import Subjects
 from simstudy.streams import stream

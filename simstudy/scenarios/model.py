@@ -7,10 +7,10 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
 from typing import Any
 
+from simstudy.config.formulas import CONSTANTS, Formula, parse
+from simstudy.curves.families import DISCRETE, FAMILIES
 from simstudy.errors import InputError, unknown
-from simstudy.formulas import CONSTANTS, Formula, parse
 from simstudy.limits import MAX_VARIABLES
-from simstudy.scenarios.families import DISCRETE, FAMILIES
 
 #: The name of the treatment (0 or 1) in a formula.
 TREATMENT = "z"
@@ -26,7 +26,7 @@ class TimeLaw:
 
 
 @dataclass(frozen=True)
-class Model:
+class Specification:
     covariates: tuple[str, ...]
     #: Covariates and definitions that do not depend on the treatment, in an order of evaluation.
     baseline: dict[str, Formula]
@@ -76,7 +76,7 @@ class Model:
         return [self.covariates, variables, self.logit.steps, laws, shares]
 
 
-def read_model(block: Any, settings: Mapping[str, Any], where: str) -> Model:
+def read_model(block: Any, settings: Mapping[str, Any], where: str) -> Specification:
     return _Reader(settings).model(block, where)
 
 
@@ -157,7 +157,7 @@ class _Reader:
                 raise InputError(f"{where}: the name {name!r} is already in use; choose another")
         return {name: self.formula(v, f"{where}.{name}", random=True) for name, v in block.items()}
 
-    def model(self, node: Any, where: str) -> Model:
+    def model(self, node: Any, where: str) -> Specification:
         block = self.mapping(node, where)
         _check_keys(block, ("covariates", "treatment", "outcome"), ("define", "censoring"), where)
         covariates = self.variables(block["covariates"], f"{where}.covariates", _COLUMNS)
@@ -192,7 +192,7 @@ class _Reader:
         laws = [law for law in (outcome, censoring) if law]
         roots = [logit, *(formula for law in laws for formula in (*law.parameters, law.shift))]
         baseline, by_arm = self.arrange(covariates, definitions, roots, where)
-        return Model(
+        return Specification(
             tuple(covariates), baseline, by_arm, logit, treated_share, outcome,
             None if censored_share == 0 else censoring, censored_share or None,
         )  # fmt: skip

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import exprel
 
 from simstudy.cohort import Floats, Rows
-from simstudy.scenarios.families import Times
+from simstudy.curves.families import Times
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-from simstudy.analysis.data import Data, prepare
-from simstudy.analysis.fitting import warn
-from simstudy.analysis.layout import LISTS, Layout, fold
-from simstudy.analysis.question import default_horizon
-from simstudy.analysis.reading import read_table
-from simstudy.analysis.threads import one_thread
-from simstudy.catalog import Catalog
 from simstudy.cohort import Cohort
-from simstudy.errors import FitError, InputError, unknown
+from simstudy.config.catalog import Catalog
+from simstudy.errors import FitError, InputError, unknown, warn
+from simstudy.follow_up import default_horizon
+from simstudy.io.data import Data, prepare
+from simstudy.io.layout import LISTS, Layout, fold
+from simstudy.io.reading import read_table
 from simstudy.limits import MAX_COHORT_VALUES
 from simstudy.methods import registry
 from simstudy.methods.identity import fingerprint
+from simstudy.methods.threads import one_thread
 from simstudy.scenarios.generator import KNOTS, Generator, Resampled
 from simstudy.scenarios.model import choose
 from simstudy.scenarios.population import Subjects

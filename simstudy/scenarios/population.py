@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import expit
 
 from simstudy.cohort import Floats
+from simstudy.config.formulas import Formula
+from simstudy.curves.families import FAMILIES, Fixed, Moved, Times
 from simstudy.errors import InputError
 from simstudy.estimands import Estimand
-from simstudy.formulas import Formula
-from simstudy.scenarios.families import FAMILIES, Fixed, Moved, Times
-from simstudy.scenarios.model import TREATMENT, Model, TimeLaw
+from simstudy.scenarios.model import TREATMENT, Specification, TimeLaw
 
 _BLOCK = 1 << 16
 _AVERAGE_BLOCKS = 16
@@ -32,7 +32,7 @@ class Subjects:
 class Population:
     """A model with the two constants that give it its treated and censored shares."""
 
-    model: Model
+    model: Specification
     #: Added to the logit of the propensity.
     intercept: float = 0.0
     #: Divides the censoring times, and so multiplies an exponential rate.
@@ -96,7 +96,7 @@ class Population:
         return float(np.mean(means))
 
 
-def calibrate(model: Model) -> Population:
+def calibrate(model: Specification) -> Population:
     """Solve for the model's shares, once, on a fixed set of Sobol points.
 
     This evaluates every formula on 65,536 subjects, so it also finds impossible values.
@@ -140,7 +140,7 @@ def _solve(share: Callable[[float], float], target: float, what: str) -> float:
     raise InputError(f"no constant gives this scenario a {what} share of {target:g}")
 
 
-def _part(model: Model) -> int:
+def _part(model: Specification) -> int:
     """The number of points to evaluate at once: a power of two."""
     return min(_BLOCK, 1 << (_PART_VALUES // max(model.width, 1)).bit_length() - 1)
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from scipy.special import expit
 
-from simstudy.catalog import Catalog
 from simstudy.cohort import Cohort
+from simstudy.config.catalog import Catalog
 from simstudy.errors import InputError, unknown
 from simstudy.estimands import Estimand
 from simstudy.limits import MAX_COHORT_VALUES, MAX_SUBJECTS
-from simstudy.scenarios.model import RESERVED_NAMES, Model, read_model
+from simstudy.scenarios.model import RESERVED_NAMES, Specification, read_model
 from simstudy.scenarios.population import Population, calibrate
 from simstudy.settings import Range, convert
 from simstudy.streams import digest, stream
@@ -143,7 +143,7 @@ class Template:
             return str(value) if isinstance(value, int | float) else convert(str, value, where)
         return convert(bool if isinstance(default, bool) else float, value, where)
 
-    def check(self, settings: Mapping[str, Any]) -> tuple[Model, tuple[str, ...]]:
+    def check(self, settings: Mapping[str, Any]) -> tuple[Specification, tuple[str, ...]]:
         """Read the model at these settings, which is quick; also give the visible covariates."""
         model = read_model(self.model, settings, f"scenario {self.name}: model")
         hidden = [] if settings["hidden"] == "none" else settings["hidden"].split("+")

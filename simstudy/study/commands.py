@@ -8,29 +8,29 @@ import pandas as pd
 
 from simstudy.errors import InputError
 from simstudy.files import replacing
+from simstudy.render.terminal import say
 from simstudy.settings import convert
-from simstudy.study import grid
-from simstudy.study.continuation import continued
-from simstudy.study.display import say
-from simstudy.study.options import ESTIMAND_KEYS, Replications, Seed
-from simstudy.study.plan import RUN_KEYS, Plan, make_plan
-from simstudy.study.store import located
-from simstudy.study.tables import Results, read_results
-from simstudy.study.words import read_words
+from simstudy.study.planning import grid
+from simstudy.study.planning.options import ESTIMAND_KEYS, Replications, Seed
+from simstudy.study.planning.overrides import read_overrides
+from simstudy.study.planning.plan import RUN_KEYS, Plan, make_plan
+from simstudy.study.storage.continuation import continued
+from simstudy.study.storage.store import located
+from simstudy.study.storage.tables import Results, read_results
 
 #: Scenario settings that are often typed without their prefix.
 _COMMON_SETTINGS = ("n", "censoring", "heterogeneity", "overlap", "hazards", "hidden")
 
 
-def carry_out(words: list[str]) -> tuple[Plan, int]:
+def run_study(words: list[str]) -> tuple[Plan, int]:
     """Run a study or its dry run; return the plan and the number of fits that were stored."""
-    plan = located(continued(make_plan(read_words(words, RUN_KEYS, _COMMON_SETTINGS))))
+    plan = located(continued(make_plan(read_overrides(words, RUN_KEYS, _COMMON_SETTINGS))))
     if plan.options.dry_run:
-        from simstudy.study.pilot import dry_run_lines
+        from simstudy.study.execution.pilot import dry_run_lines
 
         say(*dry_run_lines(plan, words))
         return plan, 0
-    from simstudy.study.runner import execute
+    from simstudy.study.execution.runner import execute
 
     return plan, execute(plan, words)
 
@@ -41,7 +41,7 @@ def run(*overrides: str) -> Any:
     Returns `Results`: the DataFrames `replications`, `subclasses` and `summary` of the run's
     `folder`, with whatever earlier commands stored there. A dry run prints, and returns None.
     """
-    plan, _ = carry_out(list(overrides))
+    plan, _ = run_study(list(overrides))
     results: Results | None = None if plan.options.dry_run else read_results(plan.folder)
     return results
 
@@ -53,7 +53,7 @@ def simulate(*overrides: str) -> pd.DataFrame:
     with other content is overwritten only with `replace=true`.
     """
     keys = ("scenario", *ESTIMAND_KEYS, "seed", "replication", "out", "replace")
-    words = read_words(overrides, keys, _COMMON_SETTINGS)
+    words = read_overrides(overrides, keys, _COMMON_SETTINGS)
     out = words.single("out")
     path = None if out is None else Path(out).expanduser()
     if path and path.suffix.lower() not in (".parquet", ".csv"):

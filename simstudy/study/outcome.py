@@ -17,7 +17,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FitRecord:
     #: ok; failed (the method cannot fit this cohort); error (any other exception);
     #: out_of_memory; timeout; or killed (its process died).
     status: str
@@ -35,4 +35,4 @@ class Outcome:
 class Finished(NamedTuple):
     series: int
     replication: int
-    outcome: Outcome
+    outcome: FitRecord

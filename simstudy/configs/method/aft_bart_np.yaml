@@ -1,2 +1,2 @@
 description: Accelerated failure time BART with Dirichlet-process mixture errors
-_target_: simstudy.methods.bart.aft.MixtureBart
+_target_: simstudy.methods.learners.bart.aft.MixtureBart

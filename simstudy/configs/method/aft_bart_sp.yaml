@@ -1,2 +1,2 @@
 description: Accelerated failure time BART with normal errors
-_target_: simstudy.methods.bart.aft.NormalBart
+_target_: simstudy.methods.learners.bart.aft.NormalBart

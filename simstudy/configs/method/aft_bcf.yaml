@@ -1,2 +1,2 @@
 description: Bayesian causal forest on log time; not from the paper
-_target_: simstudy.methods.bart.bcf.AftBcf
+_target_: simstudy.methods.learners.bart.bcf.AftBcf

@@ -1,2 +1,2 @@
 description: Linear accelerated failure time model with lognormal times
-_target_: simstudy.methods.aft.Lognormal
+_target_: simstudy.methods.learners.aft.Lognormal

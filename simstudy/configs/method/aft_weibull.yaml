@@ -1,2 +1,2 @@
 description: Linear accelerated failure time model with Weibull times
-_target_: simstudy.methods.aft.Weibull
+_target_: simstudy.methods.learners.aft.Weibull

@@ -1,2 +1,2 @@
 description: A neural network for each horizon, on the Buckley-James Brier loss
-_target_: simstudy.methods.networks.brier.BuckleyJamesNetworks
+_target_: simstudy.methods.learners.networks.brier.BuckleyJamesNetworks

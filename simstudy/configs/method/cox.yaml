@@ -1,2 +1,2 @@
 description: Cox proportional hazards model
-_target_: simstudy.methods.cox.Cox
+_target_: simstudy.methods.learners.cox.Cox

@@ -1,2 +1,2 @@
 description: DeepSurv, a Cox model whose log risk is a neural network
-_target_: simstudy.methods.networks.deepsurv.DeepSurv
+_target_: simstudy.methods.learners.networks.deepsurv.DeepSurv

@@ -1,2 +1,2 @@
 description: A neural network for each horizon, on the doubly robust Brier loss
-_target_: simstudy.methods.networks.brier.DoublyRobustNetworks
+_target_: simstudy.methods.learners.networks.brier.DoublyRobustNetworks

@@ -1,2 +1,2 @@
 description: Generalised additive proportional hazards model
-_target_: simstudy.methods.gaph.Gaph
+_target_: simstudy.methods.learners.gaph.Gaph

@@ -1,2 +1,2 @@
 description: Honest probability forest, a classifier for the propensity score
-_target_: simstudy.methods.forest.regression.ProbabilityForest
+_target_: simstudy.methods.learners.forest.regression.ProbabilityForest

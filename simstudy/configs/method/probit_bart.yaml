@@ -1,2 +1,2 @@
 description: Probit BART
-_target_: simstudy.methods.bart.probit.ProbitBart
+_target_: simstudy.methods.learners.bart.probit.ProbitBart

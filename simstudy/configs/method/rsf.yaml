@@ -1,2 +1,2 @@
 description: Random survival forest with log-rank splits
-_target_: simstudy.methods.forest.survival.SurvivalForest
+_target_: simstudy.methods.learners.forest.survival.SurvivalForest

@@ -1,2 +1,2 @@
 description: Recommended for individual effects, smooth models stacked with aft_bcf; not from the paper
-_target_: simstudy.methods.stack.method.Stack
+_target_: simstudy.methods.learners.stack.method.Stack

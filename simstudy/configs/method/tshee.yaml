@@ -1,2 +1,2 @@
 description: Targeted discrete-time hazards from a Super Learner (TSHEE)
-_target_: simstudy.methods.tshee.method.Tshee
+_target_: simstudy.methods.learners.tshee.method.Tshee

@@ -12,11 +12,11 @@ from simstudy.errors import InputError, one_line, unknown
 from simstudy.estimands import Estimand
 from simstudy.identifiers import identified
 from simstudy.methods.adapters import library
-from simstudy.methods.aft import Lognormal
 from simstudy.methods.base import Learner, Model
-from simstudy.methods.design import Design
 from simstudy.methods.guard import guard
-from simstudy.methods.scaling import scaling
+from simstudy.methods.learners.aft import Lognormal
+from simstudy.methods.regression.design import Design
+from simstudy.methods.regression.scaling import scaling
 from simstudy.settings import NonNegative, convert
 
 if TYPE_CHECKING:

@@ -19,11 +19,11 @@ from simstudy.errors import FitError, one_line
 from simstudy.identifiers import identified
 from simstudy.methods import checks
 from simstudy.methods.adapters.posterior import Rescaled
-from simstudy.methods.aft import log_times
 from simstudy.methods.base import Learner, Model, built_in
-from simstudy.methods.design import Design
 from simstudy.methods.guard import plugin_call
-from simstudy.methods.scaling import scaling
+from simstudy.methods.learners.aft import log_times
+from simstudy.methods.regression.design import Design
+from simstudy.methods.regression.scaling import scaling
 from simstudy.settings import Count, Probability, Range
 
 MAX_RHAT = 1.1

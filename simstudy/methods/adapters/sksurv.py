@@ -12,9 +12,9 @@ from simstudy.errors import FitError, InputError, one_line
 from simstudy.identifiers import identified
 from simstudy.methods.adapters import library
 from simstudy.methods.base import Learner, Model
-from simstudy.methods.cox import Baseline, Cox, RiskSets
-from simstudy.methods.design import Design
 from simstudy.methods.guard import guard
+from simstudy.methods.learners.cox import Baseline, Cox, RiskSets
+from simstudy.methods.regression.design import Design
 
 _MODULES = ("sksurv.ensemble", "sksurv.linear_model", "sksurv.svm", "sksurv.tree")
 

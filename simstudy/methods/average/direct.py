@@ -9,8 +9,8 @@ from simstudy.cohort import ARMS, Floats
 from simstudy.errors import FitError
 from simstudy.identifiers import identified
 from simstudy.methods.average.estimator import Estimator, WithCensoring, WithOutcome, WithTreatment
-from simstudy.methods.average.fits import Fits
-from simstudy.methods.average.nuisances import Treatment
+from simstudy.methods.nuisance.fits import Fits
+from simstudy.methods.nuisance.models import Treatment
 
 
 def _means(fits: Fits, values: Floats, weight: Floats, normalised: bool) -> list[float]:

@@ -9,13 +9,13 @@ import numpy as np
 
 from simstudy.cohort import Cohort, Floats
 from simstudy.estimands import Estimand
-from simstudy.methods.average import transforms
-from simstudy.methods.average.fits import Fits
-from simstudy.methods.average.nuisances import Censoring, Nuisance, Outcome, Treatment
-from simstudy.methods.average.weights import describe_weights
 from simstudy.methods.base import Average, Method
 from simstudy.methods.bootstrap import bootstrap
 from simstudy.methods.context import Context
+from simstudy.methods.nuisance import transforms
+from simstudy.methods.nuisance.fits import Fits
+from simstudy.methods.nuisance.models import Censoring, Nuisance, Outcome, Treatment
+from simstudy.methods.nuisance.weights import describe_weights
 
 N = TypeVar("N", bound=Nuisance)
 
@@ -34,7 +34,7 @@ class Support:
 
 @dataclass(frozen=True)
 class Estimator(Method):
-    """Estimates the difference, treated less control, in RMST or in survival at a horizon.
+    """Estimates the difference, treated minus control, in RMST or in survival at a horizon.
 
     The methods that take a `Fits` work in its order, and return nothing by subject. Other packages
     call those that take the cohort.

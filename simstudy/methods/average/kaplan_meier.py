@@ -6,9 +6,9 @@ import numpy as np
 
 from simstudy.identifiers import identified
 from simstudy.methods.average.estimator import Estimator, WithCensoring, WithTreatment
-from simstudy.methods.average.fits import Fits
-from simstudy.methods.average.nuisances import Censoring, Treatment
-from simstudy.methods.average.product_limit import LifeTable, at_risk_uncensored
+from simstudy.methods.nuisance.fits import Fits
+from simstudy.methods.nuisance.models import Censoring, Treatment
+from simstudy.methods.nuisance.product_limit import LifeTable, at_risk_uncensored
 
 
 @dataclass(frozen=True)

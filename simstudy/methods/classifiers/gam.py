@@ -10,7 +10,7 @@ from simstudy.cohort import Flags, Floats
 from simstudy.identifiers import identified
 from simstudy.methods.base import Classifier, Probabilities
 from simstudy.methods.classifiers.logistic import log_odds, probability, regress
-from simstudy.methods.splines import AdditiveBasis
+from simstudy.methods.regression.splines import AdditiveBasis
 from simstudy.settings import Range
 
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from simstudy.cohort import Flags, Floats
 from simstudy.identifiers import identified
 from simstudy.methods.base import Classifier, Probabilities
-from simstudy.methods.design import Design
-from simstudy.methods.newton import Evaluation, maximise, penalised
+from simstudy.methods.regression.design import Design
+from simstudy.methods.regression.newton import Evaluation, maximise, penalised
 
 #: Gives separated labels a finite maximum. It moves any other fit by about 1e-8 / n.
 RIDGE = 1e-8

@@ -41,7 +41,7 @@ def simplex_weights(predictions: Floats, label: Flags) -> Floats:
 
 
 def _paper_library() -> tuple[Classifier, ...]:
-    from simstudy.methods.bart.probit import ProbitBart
+    from simstudy.methods.learners.bart.probit import ProbitBart
 
     # A mean probability needs a far shorter chain than an interval does.
     return ProbitBart(burn_in=100, draws=150), LogisticGam(), Boosting()

@@ -8,13 +8,13 @@ from simstudy.cohort import ARMS, Cohort, Floats
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
 from simstudy.identifiers import identified
-from simstudy.methods.average import transforms
 from simstudy.methods.average.tmle.interval import arm_covariance, difference_interval
 from simstudy.methods.average.tmle.nuisances import Nuisances
 from simstudy.methods.average.tmle.targeting import EventTimes, target
-from simstudy.methods.average.weights import effective_size
 from simstudy.methods.base import Average, Method
 from simstudy.methods.context import Context
+from simstudy.methods.nuisance import transforms
+from simstudy.methods.nuisance.weights import effective_size
 from simstudy.settings import Positive
 
 #: The fewest subjects of an arm for which the interval has been checked.

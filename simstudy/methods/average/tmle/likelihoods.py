@@ -12,8 +12,8 @@ import numpy as np
 from simstudy.cohort import Flags, Floats, Ints
 from simstudy.curves import HazardCurves
 from simstudy.methods.classifiers import logistic
-from simstudy.methods.cox import RiskSets
-from simstudy.methods.newton import Evaluation, Objective
+from simstudy.methods.learners.cox import RiskSets
+from simstudy.methods.regression.newton import Evaluation, Objective
 
 #: The sign with which each arm gets the second block of a Cox model's coefficients.
 SIGNS = (-1.0, 1.0)

@@ -7,10 +7,10 @@ import numpy as np
 from simstudy.cohort import Cohort, Floats
 from simstudy.curves import HazardCurves
 from simstudy.estimands import Estimand
-from simstudy.methods.average import transforms
 from simstudy.methods.average.tmle.covariates import MAX_COLUMNS, reduced, resistant
 from simstudy.methods.average.tmle.likelihoods import Assignment, StratifiedCox
 from simstudy.methods.average.tmle.regression import Regression, regress
+from simstudy.methods.nuisance import transforms
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from simstudy.cohort import Floats, Ints
 from simstudy.errors import FitError
 from simstudy.methods.average.tmle.likelihoods import Likelihood
 from simstudy.methods.average.tmle.terms import Term, candidates, expanded, screened
-from simstudy.methods.newton import Objective, Optimum, maximise, penalised
+from simstudy.methods.regression.newton import Objective, Optimum, maximise, penalised
 
 #: For each block, the prior scale that counts as one observed coefficient.
 _SCALES = (0.25, 0.1)

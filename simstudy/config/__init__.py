@@ -1,0 +1,1 @@
+"""Finding and reading YAML, formulas, and loading a user's code."""

@@ -1,0 +1,1 @@
+"""Methods that give survival curves or individual effects."""

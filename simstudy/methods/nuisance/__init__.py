@@ -1,0 +1,1 @@
+"""Propensities, censoring curves and pseudo-outcomes, fitted once for all methods."""

@@ -1,0 +1,1 @@
+"""The exhibits of Voinot, Josse & Sebastien's studies."""

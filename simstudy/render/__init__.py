@@ -1,0 +1,1 @@
+"""Tables, figure style, the page and the terminal."""

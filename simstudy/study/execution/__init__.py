@@ -1,0 +1,1 @@
+"""Running a plan's fits, on this machine or on a cluster."""

@@ -1,0 +1,215 @@
+"""A run folder, opened for writing by one process at a time."""
+
+import errno
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from simstudy.errors import InputError, RunError, one_line
+from simstudy.files import explain, replacing, set_aside
+from simstudy.render.terminal import counted, tell
+from simstudy.study.planning.plan import Plan
+from simstudy.study.storage import journal, manifest, recovery, tables
+from simstudy.study.storage.conflicts import Replacement, following_moves, replacement
+from simstudy.study.storage.journal import Journal, unless_damaged
+from simstudy.study.storage.manifest import Manifest
+from simstudy.study.storage.recovery import Holdings, recovered, survey
+
+
+class BusyError(InputError):
+    """Another process is writing to the folder."""
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+    manifest: Manifest
+    journal: Journal
+
+    def export(self) -> None:
+        """Bring the Parquet tables up to date with the journal."""
+        if not self.journal.exported:
+            tables.write_tables(self.folder, self.manifest, self.journal)
+
+
+@contextmanager
+def system_errors(folder: Path, action: str = "write to") -> Iterator[None]:
+    """Turn what the system or SQLite raises into one line that names the cause."""
+    try:
+        yield
+    except (OSError, sqlite3.DatabaseError) as error:
+        if isinstance(error, OSError):
+            reason = explain(error)
+            if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN):
+                action = "go on with"  # the folder is not to blame
+        elif journal.is_damage(error):
+            raise RunError(
+                f"{folder / journal.FILE} is damaged: {error}. Repeat the command to mend it"
+            ) from error
+        elif error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            reason = f"{error}; check the free space and your quota on that disk"
+        elif error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_CANTOPEN:
+            reason = f"{error}; check the permissions, and the limit on open files (`ulimit -n`)"
+        else:
+            reason = one_line(error)
+        raise RunError(
+            f"cannot {action} {folder}: {reason}. Everything stored so far is intact, and "
+            "repeating the command goes on from there"
+        ) from error
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    # The system releases this lock when its process ends, however it ends.
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BusyError(
+            f"another process is writing to {folder}; wait, or choose another out="
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _holds_a_run(folder: Path) -> bool:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"out={folder} is a file; name a folder")
+    return any((folder / name).exists() for name in recovery.FILES)
+
+
+def stored_manifest(folder: Path) -> Manifest:
+    """run.json, mended from its copies where that is needed and they agree."""
+    try:
+        with system_errors(folder, "read"), survey(folder) as held:
+            return held.manifest
+    except manifest.UnreadableError:
+        raise
+    except InputError:
+        return manifest.read_manifest(folder)
+
+
+def located(plan: Plan) -> Plan:
+    """The plan, with the ids under which its folder already knows its cohorts."""
+    if any(cell.cohort_file for cell in plan.cells) and _holds_a_run(plan.folder):
+        return following_moves(plan, stored_manifest(plan.folder))
+    return plan
+
+
+def _finished(held: Holdings, plan: Plan) -> bool:
+    """Whether the plan leaves the journal's rows unread, so that they need no check."""
+    if plan.options.retry_failed or not held.recorded or not held.exported:
+        return False
+    stored, known = held.journal.counts(), set(held.ids.values())
+    return all(s.id in known and stored.get(s.id, 0) >= s.replications for s in plan.series)
+
+
+@contextmanager
+def preview(plan: Plan) -> Iterator[tuple[Holdings | None, Replacement]]:
+    """What the plan's folder holds, and what has to go. Refuses whatever a run would refuse."""
+    if not _holds_a_run(plan.folder):
+        yield None, Replacement()
+        return
+    with ExitStack() as stack:
+        held = stack.enter_context(survey(plan.folder))
+        if not _finished(held, plan):
+            stack.close()
+            held = stack.enter_context(_complete(plan.folder))
+        yield held, replacement(held.manifest, held.journal.counts(), plan)
+
+
+@contextmanager
+def _complete(folder: Path) -> Iterator[Holdings]:
+    with recovered(folder) as held:
+        recovery.check_complete(held)
+        yield held
+
+
+def _record(folder: Path, current: Manifest) -> None:
+    with replacing(folder / manifest.FILE) as draft:
+        draft.write_text(json.dumps(current, indent=1) + "\n")
+
+
+def _mend(held: Holdings) -> None:
+    """Make run.json and the journal hold everything. A faulty file is kept under another name."""
+
+    def keep(name: str, instead: str) -> None:
+        path = held.folder / name
+        kept = f" It is kept as {set_aside(path).name}." if path.exists() else ""
+        tell(f"{path} {held.faults[name]}, and {instead}.{kept}")
+
+    if manifest.FILE in held.faults:
+        keep(manifest.FILE, "is restored from a copy")
+    if not held.recorded:
+        _record(held.folder, held.manifest)
+    if not held.temporary:
+        return
+    with replacing(held.folder / journal.FILE) as draft:
+        held.journal.exported = False
+        held.journal.save(draft)
+        if journal.FILE in held.faults:
+            keep(journal.FILE, "is rebuilt")
+        # SQLite would roll the old file's unfinished write back into the new one.
+        if (unfinished := held.folder / f"{journal.FILE}-journal").exists():
+            set_aside(unfinished)
+    if held.restored:
+        tell(f"Restored {counted(held.restored, 'fit')} from the tables to {journal.FILE}.")
+
+
+@contextmanager
+def open_store(plan: Plan, words: list[str]) -> Iterator[Store]:
+    """Open or create the plan's folder, and record the plan in it."""
+    folder = plan.folder
+    with system_errors(folder), ExitStack() as stack:
+        if _holds_a_run(folder) and not (folder / ".lock").exists():
+            stored_manifest(folder)  # refuse a foreign folder before a lock file is left in it
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(_locked(folder))
+        with preview(plan) as (held, replaced):
+            stored = held.manifest if held else None
+            current = manifest.extended(stored, plan, words, set(replaced.series.values()))
+            exported = held and held.exported and held.manifest["series"] == current["series"]
+            if held:
+                _mend(held)
+            else:
+                _record(folder, current)
+        manifest.remember_paths(plan, words)
+        fits = stack.enter_context(closing(Journal(folder, write=True)))
+        if not exported:
+            fits.exported = False
+        if replaced.series:
+            # In this order, a kill at any point leaves each table's rows with their own version.
+            tell(*replaced.lines("discards"))
+            tables.write_tables(folder, current, fits, replaced.series.keys())
+        if stored and current != stored:
+            _record(folder, current)
+        fits.discard(replaced.series.values())
+        fits.set_note("run", current)
+        yield Store(folder, current, fits)
+
+
+def refresh(folder: Path) -> None:
+    """Make the tables show every fit in the folder, unless a run is writing there now."""
+    with system_errors(folder, "read"), survey(folder) as held, unless_damaged():
+        if held.reportable:
+            tell(*(f"{line} The report is from the tables." for line in held.warnings()))
+            return
+    try:
+        with system_errors(folder), _locked(folder):
+            with _complete(folder) as held:
+                if not held.journal.counts() and (held.faults or held.temporary):
+                    faults = " ".join([*held.warnings(), f"No fit can be read in {folder}"])
+                    raise InputError(f"{faults}; its `simstudy run` command makes them")
+                _mend(held)
+            with closing(Journal(folder, write=True)) as fits:
+                fits.set_note("run", held.manifest)
+                tables.write_tables(folder, held.manifest, fits)
+    except BusyError:
+        pass  # that run exports its tables itself
