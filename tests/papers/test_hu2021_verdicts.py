@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from simstudy.papers.hu2021 import figures, readings, sections, tables
-from simstudy.papers.hu2021.claims import FAILS, HOLDS, OPEN, Claim, Finding
+from simstudy.papers.hu2021.claims import FAILS, HOLDS, OPEN, Claim, Finding, Part
 from simstudy.papers.hu2021.findings import findings
 from simstudy.papers.hu2021.paper import METHODS, Paper
 from simstudy.render.page import exhibits
@@ -134,14 +134,14 @@ def test_what_was_not_run_cannot_hold_but_what_was_can_fail(tmp_path):
 def test_one_chance_miss_among_many_comparisons_contradicts_nothing():
     def verdict(others):
         claims = [Claim("", lone(z, 1, 1000), "time", above=0) for z in [-2.5, *[9] * others]]
-        return Finding("", [Claim("", "", claims)], []).verdict()
+        return Finding("", [Part("", "", claims)], []).verdict()
 
     assert (verdict(0), verdict(20)) == (FAILS, OPEN)
 
 
 def test_the_least_favourable_comparison_is_one_that_decides_the_verdict():
     vague, sure = (Claim(*c, "time", 0) for c in [("", lone(-5, 9, 50)), ("", lone(-1, 0.1, 50))])
-    assert Finding("", [Claim("", "", [vague, sure])], []).weakest()[1] is sure
+    assert Finding("", [Part("", "", [vague, sure])], []).weakest()[1] is sure
 
 
 def test_every_published_cell_meets_our_own(faithful):

@@ -68,7 +68,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Claim:
+class Part:
     #: A few words, and then the rule in full.
     name: str
     rule: str
@@ -78,7 +78,7 @@ class Claim:
 @dataclass(frozen=True)
 class Finding:
     text: str
-    parts: Sequence[Claim]
+    parts: Sequence[Part]
     #: The names of the tables and figures that show it.
     exhibits: Sequence[str]
 
@@ -86,16 +86,16 @@ class Finding:
     def _comparisons(self) -> int:
         return max(sum(c.estimate is not None for part in self.parts for c in part.claims), 1)
 
-    def states(self, part: Claim | None = None) -> list[str]:
+    def states(self, part: Part | None = None) -> list[str]:
         parts = [part] if part else self.parts
         return [claim.state(self._comparisons) for part in parts for claim in part.claims]
 
-    def verdict(self, part: Claim | None = None) -> str:
+    def verdict(self, part: Part | None = None) -> str:
         """What was not run has had no replications, and so leaves the finding open."""
         states = set(self.states(part))
         return FAILS if "contradicted" in states else HOLDS if states == {"supported"} else OPEN
 
-    def weakest(self, part: Claim | None = None) -> tuple[Claim, Claim]:
+    def weakest(self, part: Part | None = None) -> tuple[Part, Claim]:
         """The comparison that speaks most against the finding, or against one of its parts."""
         order = ("contradicted", "open", "supported", "not run")
         return min(
@@ -103,7 +103,7 @@ class Finding:
             key=lambda pair: (order.index(pair[1].state(self._comparisons)), pair[1].margin),
         )
 
-    def tally(self, part: Claim | None = None) -> str:
+    def tally(self, part: Part | None = None) -> str:
         states = self.states(part)
         names = ("supported", "contradicted", "open", "not run")
         return ", ".join(f"{states.count(name)} {name}" for name in names if name in states)

@@ -7,7 +7,7 @@ from typing import Any
 from simstudy.errors import InputError
 from simstudy.papers.hu2021 import paper as hu
 from simstudy.papers.hu2021 import tables as published
-from simstudy.papers.hu2021.claims import Claim, Finding
+from simstudy.papers.hu2021.claims import Finding, Part
 from simstudy.papers.hu2021.findings import findings
 from simstudy.papers.hu2021.paper import Paper, size
 from simstudy.render.table import Cell, Table, count, number, with_error
@@ -37,7 +37,7 @@ def _shared(papers: Sequence[Paper]) -> list[Paper]:
 def _judged(paper: Paper) -> list[Finding]:
     """The findings about the main block, on only the comparisons that the run can make."""
 
-    def made(part: Claim) -> Claim:
+    def made(part: Part) -> Part:
         return replace(part, claims=[claim for claim in part.claims if claim.estimate])
 
     return [replace(f, parts=list(map(made, f.parts))) for f in findings(paper)[:_OF_MAIN]]
