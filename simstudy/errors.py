@@ -13,6 +13,10 @@ class FitError(ValueError):
     """A method cannot be fitted to this cohort; the message names the cause."""
 
 
+class FunctionError(FitError):
+    """A user's function or script broke its contract; the message names it and the cause."""
+
+
 class RunError(RuntimeError):
     """The machine, its disk or a cluster has let a run down."""
 
@@ -46,3 +50,7 @@ def unknown(kind: str, name: object, valid: Iterable[object], where: str = "") -
 
 def one_line(text: object) -> str:
     return " ".join(str(text).split())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,20 +1,21 @@
 """Text for the terminal."""
 
-import re
 import sys
 from collections.abc import Sequence
 from typing import TextIO
 
 import numpy as np
 
+from simstudy.errors import counted  # noqa: F401
+from simstudy.render.table import one_line
+
 
 def say(*lines: str, file: TextIO | None = None) -> None:
     """Print lines as text: no control character of a label or message reaches the terminal."""
     file = file or sys.stdout
     for line in lines:
-        text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)
         encoding = file.encoding or "utf-8"
-        print(text.encode(encoding, "replace").decode(encoding), file=file)
+        print(one_line(line).encode(encoding, "replace").decode(encoding), file=file)
 
 
 def tell(*lines: str) -> None:
@@ -25,18 +26,18 @@ def tell(*lines: str) -> None:
 
 def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     """Rows as lines, with the first `left` columns flush left and the rest flush right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if k < left else cell.rjust(width)
-            for k, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
 
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    columns = range(max(map(len, rows), default=0))
+    grid = Table.grid(*(Column(justify="left" if k < left else "right") for k in columns))
+    grid.padding = (0, 2, 0, 0)
+    for row in rows:
+        grid.add_row(*(Text(one_line(cell)) for cell in row))  # a str would be read as markup
+    # So wide that nothing wraps, whatever the terminal's width.
+    lines = Console(width=sys.maxsize).render_lines(grid, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
 def number(value: float, digits: int = 3) -> str:
