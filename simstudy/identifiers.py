@@ -20,7 +20,26 @@ def identified(name: str) -> Callable[[C], C]:
     return decorate
 
 
+class ImportPath(str):
+    """The `module.name` of a class or function that is not ours."""
+
+    #: The name alone.
+    name: str
+
+
 def identifier(definition: Any) -> str:
     """The identifier of a class or function; for one that has none, its import path."""
-    own = getattr(definition, "__dict__", {}).get("_identifier")
-    return own or f"{definition.__module__}.{definition.__qualname__}"
+    if own := getattr(definition, "__dict__", {}).get("_identifier"):
+        return own
+    path = ImportPath(f"{definition.__module__}.{definition.__qualname__}")
+    path.name = definition.__qualname__
+    return str(path) if path.startswith("simstudy.") else path
+
+
+def unlocated(value: Any) -> Any:
+    """JSON-like data without the module of any import path, so that a user may move their code."""
+    if isinstance(value, dict):
+        return {key: unlocated(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [unlocated(item) for item in value]
+    return value.name if isinstance(value, ImportPath) else value

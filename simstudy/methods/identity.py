@@ -3,19 +3,25 @@
 import dataclasses
 import hashlib
 import inspect
+import json
 import os
+import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from simstudy.config import sources
 from simstudy.config.catalog import Catalog
+from simstudy.identifiers import unlocated
 from simstudy.methods.base import Component
 from simstudy.methods.guard import Guarded
-from simstudy.methods.live_code import LiveCode, is_live
+from simstudy.methods.live_code import LiveCode, is_live, is_own
 from simstudy.methods.registry import describe, plugin_folders
 from simstudy.streams import digest
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_DESCRIBED = (str, int, float, Mapping, list, tuple, type, Component)
 
 
 def parts(value: Any) -> Iterator[Any]:
@@ -36,50 +42,97 @@ def parts(value: Any) -> Iterator[Any]:
 
 @dataclasses.dataclass(frozen=True)
 class Code:
-    """A method's fingerprint, and the code that it was taken from."""
+    """The fingerprint of a method or of a user's function, and the code that it was taken from."""
 
     fingerprint: str
     #: The user's modules and scripts, as they were read. A built-in method has none.
     files: dict[Path, bytes] = dataclasses.field(default_factory=dict)
     #: Those of them that the code names in text, and so may run from the disk.
     scripts: frozenset[Path] = frozenset()
-    #: The config folders.
+    #: The config folders, and those from which the user's modules are imported.
     folders: tuple[Path, ...] = ()
     #: The other packages that the user's code imports.
     libraries: frozenset[str] = frozenset()
     #: Whether any of it is not ours.
     plugin: bool = False
+    #: The user's modules whose functions were hashed as objects, and so must travel as objects.
+    by_value: frozenset[str] = frozenset()
 
 
 def code_of(name: str, method: Component, catalog: Catalog) -> Code:
-    """The fingerprint changes with anything that a plugin does, and not with how it is laid out."""
-    folders, live = plugin_folders(catalog), LiveCode()
-    items = [item for item in _definitions(method) if not sources.standard(item.__module__)]
-    if not items:
-        return Code(_digest(name, method, ()))
-    outlines = [digest(live.outline(item)) for item in items if is_live(item)]
-    # At a prompt there is no such file, and what lies beside it is the working folder.
-    main = Path(getattr(sys.modules["__main__"], "__file__", "_")).absolute()
-    near = [*folders, main.parent]
-    roots = [_file(item.__module__) for item in items if not is_live(item)]
-    roots += [*sources.own_packages(live.modules), *sources.locate(live.modules, near)]
-    scripts = list(sources.named(live.texts, near))
-    settings = [os.fspath(part) for part in parts(method) if isinstance(part, str | Path)]
-    scripts += sources.named(settings, folders)
-    for part in parts(method):
-        roots += sources.locate(part.preload, folders) if isinstance(part, Component) else ()
-    files, named = sources.reached(filter(None, roots), scripts, folders)
-    if outlines:  # a script may name itself, and of that only what the method uses counts
-        files.pop(main, None)
-    hashes = [f"{file.name} {sources.code_hash(file, text)}" for file, text in files.items()]
+    """The fingerprint changes with anything that a plugin does, and not with where it lives."""
+    code = _code(list(parts(method)), catalog)
+    if not code.plugin:
+        return Code(_digest(name, describe(method), method, ()))
+    mark = _digest(name, description(method, located=False), method, [code.fingerprint])
+    return dataclasses.replace(code, fingerprint=mark)
+
+
+def code_of_function(function: Callable[..., Any], catalog: Catalog) -> Code:
+    """The fingerprint covers the function, its helpers and the values that they read.
+
+    It leaves out comments, docstrings, the rest of their files, and what those are called. It
+    differs between minor versions of Python, so it must key no random stream.
+    """
+    return _code([function], catalog)
+
+
+def description(method: Component, located: bool = True) -> Any:
+    """`describe`, without the address in the text of any object."""
+    settings = describe(method) if located else unlocated(describe(method))
+    return json.loads(_ADDRESS.sub("", json.dumps(settings)))
+
+
+def _code(values: list[Any], catalog: Catalog) -> Code:
+    """A class in a module counts with its whole file; anything else with what it uses."""
+    live = LiveCode()
+    items = [item for item in _definitions(values) if not sources.standard(item.__module__)]
+    objects = [
+        item
+        for item in items
+        if is_live(item) or (inspect.isfunction(item) and is_own(item.__module__))
+    ]
+    filed = [item for item in items if item not in objects]
+    objects += [value for value in values if _opaque(value)]
+    folders = plugin_folders(catalog)
+    settings = [os.fspath(value) for value in values if isinstance(value, str | Path)]
+    scripts = list(sources.named(settings, folders))
+    if not objects and not filed and not scripts:
+        return Code("")
+    outlines = [digest(live.outline(item)) for item in objects]
+    homes = {_file_of(module) for module in live.own}
+    near = [*folders, *(home.parent for home in homes)]
+    roots = {_file(item.__module__) for item in filed}
+    used = [*sources.own_packages(live.modules), *sources.locate(live.modules, near)]
+    scripts += sources.named(live.texts, near)
+    for value in values:
+        used += sources.locate(value.preload, folders) if isinstance(value, Component) else ()
+    # A script may name itself, and of that only what the function uses counts.
+    scripts = [script for script in scripts if script.absolute() not in homes]
+    files, named = sources.reached([*filter(None, roots), *used], scripts, folders)
+    hashes = [
+        f"{'' if file in roots else file.name} {sources.code_hash(file, text)}"
+        for file, text in files.items()
+    ]
     imported = live.modules.union(
         *(sources.imports(text) for file, text in files.items() if not sources.installed(file))
     )
-    libraries = frozenset(
-        module.partition(".")[0] for module in imported if not sources.standard(module)
+    return Code(
+        digest(sorted(hashes), outlines),
+        files,
+        frozenset(named),
+        tuple(dict.fromkeys([*near, *(Path(path).absolute() for path in sys.path)])),
+        frozenset(name.partition(".")[0] for name in imported if not sources.standard(name)),
+        plugin=True,
+        by_value=frozenset(live.own - {"__main__"}),
     )
-    mark = _digest(name, method, {*hashes, *outlines})
-    return Code(mark, files, frozenset(named), tuple(folders), libraries, plugin=True)
+
+
+def _opaque(value: Any) -> bool:
+    """Whether a setting is an object, such as an array, of which `describe` gives only the text."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, Component):
+        return callable(value) and not inspect.isclass(value)
+    return not (value is None or isinstance(value, _DESCRIBED) or inspect.isfunction(value))
 
 
 def fingerprint(name: str, method: Component, catalog: Catalog) -> str:
@@ -88,7 +141,7 @@ def fingerprint(name: str, method: Component, catalog: Catalog) -> str:
     For a built-in method it is that of `code_of`.
     """
     hashes: set[str] = set()
-    for item in _definitions(method):
+    for item in _definitions(parts(method)):
         if sources.standard(item.__module__):
             continue
         if file := _file(item.__module__):
@@ -98,7 +151,7 @@ def fingerprint(name: str, method: Component, catalog: Catalog) -> str:
             members = vars(item).values() if inspect.isclass(item) else [item]
             functions = (m.method if isinstance(m, Guarded) else m for m in members)
             hashes |= {_code_hash(f.__code__) for f in functions if inspect.isfunction(f)}
-    return _digest(name, method, hashes)
+    return _digest(name, describe(method), method, hashes)
 
 
 def revisions(method: Component) -> list[tuple[str, int]]:
@@ -107,18 +160,23 @@ def revisions(method: Component) -> list[tuple[str, int]]:
     return [(type(part).__name__, part.revision) for part in components]
 
 
-def _digest(name: str, method: Component, hashes: Iterable[str]) -> str:
+def _digest(name: str, settings: Any, method: Component, hashes: Iterable[str]) -> str:
     numbers = [revision for _, revision in revisions(method)]
-    return digest(name, describe(method), numbers, sorted(hashes))
+    return digest(name, settings, numbers, sorted(hashes))
 
 
-def _definitions(method: Component) -> Iterator[Any]:
-    """The classes and functions that a method and its settings are made of."""
-    for part in parts(method):
+def _definitions(values: Iterable[Any]) -> Iterator[Any]:
+    """The classes and functions that the parts of a method are made of."""
+    for part in values:
         if isinstance(part, Component):
             yield from type(part).__mro__
         elif inspect.isclass(part) or inspect.isfunction(part):
             yield part
+
+
+def _file_of(module: str) -> Path:
+    """At a prompt there is no such file, and what lies beside it is the working folder."""
+    return Path(getattr(sys.modules.get(module), "__file__", None) or "_").absolute()
 
 
 def _file(module: str) -> Path | None:

@@ -1,31 +1,49 @@
-"""A hash of code that lives in `__main__`: in a script, in a notebook, or typed at a prompt.
+"""An outline of a user's function, or of a class from a script, a notebook or a prompt.
 
 Such code reaches a worker as objects and not as a file, so it is hashed as objects: with the
-functions, classes and values that it uses, and without the rest of the script.
+functions, classes and values that it uses, and without the rest of its file or that file's name.
 """
 
 import dis
 import hashlib
 import inspect
+import os
+import re
 import sys
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from simstudy.config.sources import LOADERS
+from simstudy.config import sources
+from simstudy.identifiers import identifier
 from simstudy.methods.guard import Guarded
 
-_PADDING = {"NOP", "EXTENDED_ARG"}
+#: Whether a call has a PUSH_NULL, or a LOAD_METHOD, depends on the imports of its file or cell.
+_PADDING = {"NOP", "EXTENDED_ARG", "PUSH_NULL"}
 _BOOKKEEPING = {"__doc__", "__firstlineno__"}
+_WHEREABOUTS = {"__name__", "__file__"}
+#: Python 3.13 joins two instructions on local variables where they share a line.
+_PARTS = re.compile(r"(?:LOAD|STORE)_FAST")
 
 
 def is_live(item: Any) -> bool:
     """Whether a class or a function has no module from which a worker could import it."""
     name = getattr(item, "__module__", None) or "__main__"
     return name == "__main__" or name not in sys.modules
+
+
+def is_own(module: str | None) -> bool:
+    """Whether a module is the user's: not ours, not Python's, and not an installed package."""
+    if module is None or module == "__main__" or module not in sys.modules:
+        return True
+    found = vars(sys.modules[module])
+    place = found.get("__file__") or next(iter(found.get("__path__", ())), None)
+    return bool(place) and not sources.standard(module) and not sources.installed(Path(place))
 
 
 class LiveCode:
@@ -35,14 +53,20 @@ class LiveCode:
         #: The modules that the code uses, and the text that it holds.
         self.modules: set[str] = set()
         self.texts: set[str] = set()
+        #: The user's modules from which something was outlined.
+        self.own: set[str] = set()
+        self._homes: list[Path] = []
         self._open: list[int] = []
         self._seen: dict[int, Any] = {}
 
     def outline(self, value: Any) -> Any:
         """`value` as JSON-like data."""
-        if isinstance(value, str):
-            self.texts.add(value)
-        if value is None or isinstance(value, str | int | float | complex):
+        if isinstance(value, str | Path):
+            self.texts.add(text := str(value))
+            # A path that is built from `__file__` moves with the user's project.
+            near = [home for home in self._homes if f"{text}{os.sep}".startswith(f"{home}{os.sep}")]
+            return repr(os.path.relpath(text, near[-1]) if near else text)
+        if value is None or isinstance(value, int | float | complex):
             return repr(value)
         if id(value) in self._open:
             return "itself"
@@ -57,6 +81,10 @@ class LiveCode:
             return hashlib.sha256(value).hexdigest()
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return [str(value.dtype), value.shape, self.outline(value.tobytes())]
+        if isinstance(value, pd.DataFrame | pd.Series):  # its pickle changes as it is read
+            frame = pd.DataFrame(value)
+            columns = [[key, str(c.dtype), c.to_numpy()] for key, c in frame.items()]
+            return self.outline([frame.index.to_numpy(), columns])
         if type(value) in (list, tuple):
             return [type(value).__name__, *map(self.outline, value)]
         if isinstance(value, set | frozenset):
@@ -86,14 +114,15 @@ class LiveCode:
         return self.outline([list(step) if isinstance(step, Iterator) else step for step in steps])
 
     def _definition(self, value: Any) -> Any:
-        name = f"{value.__module__}.{value.__qualname__}"
-        if not is_live(value):
+        name = value.__qualname__
+        if not is_own(value.__module__):
             self.modules.add(value.__module__)
             cells = getattr(value, "__closure__", None) if "<locals>" in name else None
-            return [name, self._cells(cells)]
+            return [identifier(value), self._cells(cells)]
         if id(value) in self._seen:
-            return name
-        self._seen[id(value)] = value
+            return self._seen[id(value)][0]
+        self._seen[id(value)] = len(self._seen), value
+        self.own.add(value.__module__ or "__main__")
         if isinstance(value, type):
             members = {
                 key: member
@@ -101,10 +130,25 @@ class LiveCode:
                 if inspect.isfunction(member) or not key.startswith(("__", "_abc_"))
             }
             return [name, self.outline([value.__bases__, members])]
-        used = sorted(set(_globals(value.__code__)) & set(value.__globals__) - {"__name__"})
+        if file := value.__globals__.get("__file__"):
+            self._homes.append(Path(file).absolute().parent)
+        used = sorted(set(_globals(value.__code__)) & set(value.__globals__) - _WHEREABOUTS)
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__]
-        parts.append({key: value.__globals__[key] for key in used})
+        read = {key: value.__globals__[key] for key in used}
+        names = {name for code in _nested(value.__code__) for name in code.co_names}
+        parts += [read, [self._attributes(item, names) for item in read.values()]]
         return [name, self.outline(parts), self._cells(value.__closure__)]
+
+    def _attributes(self, value: Any, names: set[str]) -> dict[str, Any]:
+        """What code may read of a user's module, which a script can have changed since import."""
+        if not isinstance(value, ModuleType) or not is_own(value.__name__):
+            return {}
+        self.own.add(value.__name__)
+        return {
+            key: [item, self._attributes(item, names - {key})]
+            for key, item in sorted(vars(value).items())
+            if key in names and not key.startswith("__")
+        }
 
     def _cells(self, cells: Any) -> Any:
         return [self.outline(cell.cell_contents) for cell in cells or () if cell != type(cell)()]
@@ -117,6 +161,7 @@ class LiveCode:
                 steps.pop()
             elif step.opname not in _PADDING:
                 steps.append(step)
+        steps = [part for step in steps for part in _parts(step)]
         offsets = [step.offset for step in steps]
         outline: list[Any] = [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
         for step in steps:
@@ -129,14 +174,24 @@ class LiveCode:
                 self.modules.add(argument)
             constant = step.opcode in dis.hasconst
             outline.append([step.opname, self.outline(argument) if constant else repr(argument)])
-        self.texts |= LOADERS.intersection(code.co_names)
+        self.texts |= sources.LOADERS.intersection(code.co_names)
         return outline
 
 
-def _globals(code: CodeType) -> Iterator[str]:
-    for step in dis.get_instructions(code):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield step.argval
+def _parts(step: dis.Instruction) -> list[dis.Instruction]:
+    if len(names := _PARTS.findall(step.opname)) == 2:
+        return [step._replace(opname=n, argval=v) for n, v in zip(names, step.argval, strict=True)]
+    return [step._replace(opname=names[0] if names else step.opname.replace("_METHOD", "_ATTR"))]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _globals(inner)
+            yield from _nested(inner)
+
+
+def _globals(code: CodeType) -> Iterator[str]:
+    for inner in _nested(code):
+        steps = dis.get_instructions(inner)
+        yield from (step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))

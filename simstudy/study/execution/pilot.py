@@ -25,8 +25,8 @@ _MOST_LINES = 100
 
 
 def _kind(series: Series) -> tuple[object, ...]:
-    scenario = series.cell.scenario
-    return series.contender.label, scenario.name, scenario.settings["n"], series.bootstrap
+    scenario = series.condition.scenario
+    return series.labelled.label, scenario.name, scenario.settings["n"], series.bootstrap
 
 
 def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
@@ -38,9 +38,9 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
     left = {key: int(flags.sum()) for key, flags in work.missing.items()}
 
     shared, titles = scenario_titles(extended(None, plan, words))
-    cells: dict[str, list[Series]] = defaultdict(list)
+    conditions: dict[str, list[Series]] = defaultdict(list)
     for series in plan.series:
-        cells[series.cell.id].append(series)
+        conditions[series.condition.id].append(series)
     grid = [
         [
             titles[key] or "(the only one)",
@@ -48,9 +48,9 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
             f"{max(s.replications for s in members):,}",
             f"{sum(left.get(s.id, 0) for s in members):,}",
         ]
-        for key, members in cells.items()
+        for key, members in conditions.items()
     ]
-    lines = [counted(len(cells), "scenario") + (f": {shared}" if shared else "")]
+    lines = [counted(len(conditions), "scenario") + (f": {shared}" if shared else "")]
     lines += [target_line(plan), ""]
     lines += aligned([["scenario", "methods", "replications", "fits to do"], *grid[:_MOST_LINES]])
     if len(grid) > _MOST_LINES:
@@ -64,8 +64,8 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
     total: dict[str, float] = defaultdict(float)
     count = Counter[str]()
     for series in todo:
-        total[series.contender.label] += left[series.id] * (seconds[_kind(series)] + _OVERHEAD)
-        count[series.contender.label] += left[series.id]
+        total[series.labelled.label] += left[series.id] * (seconds[_kind(series)] + _OVERHEAD)
+        count[series.labelled.label] += left[series.id]
     rows = [
         [
             label,
@@ -104,9 +104,9 @@ def _pilot(
                 if fit:
                     series = by_id[fit.series]
                     timed[_kind(series)].append(np.nan_to_num(fit.outcome.seconds))
-                    failed[series.contender.label] += fit.outcome.status != "ok"
+                    failed[series.labelled.label] += fit.outcome.status != "ok"
                     if resampled(fit):
-                        resamples[series.contender.label] = series.bootstrap
+                        resamples[series.labelled.label] = series.bootstrap
                 if work is more and time.monotonic() > deadline:
                     break
         workers = max(pool.size, 1)

@@ -76,15 +76,15 @@ def prepare(
     named = paths.restored([item["config_dir"] for item in manifest["commands"]])
     used = [folder / name for name in named if name]
     catalog = Catalog.at(config_dir or next(filter(Path.is_dir, reversed(used)), None))
-    contender = LabelledMethod.build(catalog, stored["label"], paths.restored(stored["config"]))
+    labelled = LabelledMethod.build(catalog, stored["label"], paths.restored(stored["config"]))
     estimand = estimand_of(manifest["scenarios"][scenario])
     setup = Setup(
         stored_scenario(manifest, scenario, cohort), estimand, manifest["target"], manifest["seed"]
     )
     return Replay(
         Replication(setup, convert(Replications, replication, "--replication")),
-        Job(contender.method, stored["config"]["method"], series["bootstrap"]),
-        is_stored_as(contender, stored, catalog),
+        Job(labelled.method, stored["config"]["method"], series["bootstrap"]),
+        is_stored_as(labelled, stored, catalog),
     )
 
 

@@ -37,18 +37,20 @@ class Round:
 class Schedule:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._cells: dict[str, list[Series]] = defaultdict(list)
+        self._conditions: dict[str, list[Series]] = defaultdict(list)
         self._setups, self._jobs = {}, {}
         packed: dict[tuple[str, int], bytes] = {}
         for series in plan.series:
-            cell, contender = series.cell, series.contender
-            if cell.id not in self._cells:
-                setup = Setup(cell.scenario, cell.estimand, plan.target, plan.options.seed)
-                self._setups[cell.id] = cloudpickle.dumps(setup)
-            self._cells[cell.id].append(series)
-            key = contender.fingerprint, series.bootstrap
+            condition, labelled = series.condition, series.labelled
+            if condition.id not in self._conditions:
+                setup = Setup(
+                    condition.scenario, condition.estimand, plan.target, plan.options.seed
+                )
+                self._setups[condition.id] = cloudpickle.dumps(setup)
+            self._conditions[condition.id].append(series)
+            key = labelled.fingerprint, series.bootstrap
             if key not in packed:
-                job = Job(contender.method, contender.spec["method"], key[1], contender.code)
+                job = Job(labelled.method, labelled.spec["method"], key[1], labelled.code)
                 packed[key] = self._pack(job)
             self._jobs[series.id] = packed[key]
 
@@ -127,16 +129,16 @@ class Schedule:
         return count, False
 
     def batches(self, work: Round) -> Iterator[Batch]:
-        """Replication by replication across cells, so that a partial run is a smaller study."""
+        """Replication by replication across conditions, so that a partial run is a smaller study."""
         missing = work.missing
-        cells = {
-            cell: ids for cell, members in self._cells.items()
+        conditions = {
+            condition: ids for condition, members in self._conditions.items()
             if (ids := [series.id for series in members if series.id in missing])
         }  # fmt: skip
         first = min((int(flags.argmax()) for flags in missing.values()), default=0)
         for at in range(first, max(map(len, missing.values()), default=0)):
-            for cell, ids in cells.items():
+            for condition, ids in conditions.items():
                 due = [i for i in ids if at < len(missing[i]) and missing[i][at]]
                 if due:
                     jobs = tuple((i, self._jobs[i]) for i in due)
-                    yield Batch(self._setups[cell], at + 1, jobs, self.plan.options.time_limit)
+                    yield Batch(self._setups[condition], at + 1, jobs, self.plan.options.time_limit)

@@ -72,6 +72,8 @@ class LabelledMethod:
     fingerprint: str
     code: Code
 
+    config = property(lambda self: self.spec)
+
     @classmethod
     def build(cls, catalog: Catalog, label: str, spec: dict[str, Any]) -> "LabelledMethod":
         method = registry.build(catalog, spec, Method)
@@ -81,18 +83,27 @@ class LabelledMethod:
 
 @dataclass(frozen=True)
 class Series:
-    """The replications of one method in one cell."""
+    """The replications of one method in one condition."""
 
-    cell: Condition
-    contender: LabelledMethod
+    condition: Condition
+    labelled: LabelledMethod
     replications: int
     bootstrap: int
+
+    cell = property(lambda self: self.condition)
+    contender = property(lambda self: self.labelled)
 
     @cached_property
     def id(self) -> int:
         """Names all that the results depend on within a run, so a stale one is never found."""
-        cell, contender = self.cell, self.contender
-        key = cell.id, cell.scenario.law, contender.label, contender.fingerprint, self.bootstrap
+        condition, labelled = self.condition, self.labelled
+        key = (
+            condition.id,
+            condition.scenario.law,
+            labelled.label,
+            labelled.fingerprint,
+            self.bootstrap,
+        )
         return int(digest(*key)[:13], 16)
 
 
@@ -104,10 +115,15 @@ class Plan:
     options: Options
     series: tuple[Series, ...]
     catalog: Catalog
+    metrics: tuple[Any, ...] = ()
+    words: tuple[str, ...] = ()
+    python: bool = False
+
+    cells = property(lambda self: self.conditions)
 
     @property
-    def cells(self) -> list[Condition]:
-        return list({series.cell.id: series.cell for series in self.series}.values())
+    def conditions(self) -> list[Condition]:
+        return list({series.condition.id: series.condition for series in self.series}.values())
 
     @property
     def resamples(self) -> int:
@@ -122,7 +138,7 @@ class Plan:
         if self.study:
             return Path("runs", self.study + ("" if seed == 1 else f"-seed{seed}"))
         design = digest(seed, self.target, sorted(series.id for series in self.series))
-        return Path("runs", f"{self.series[0].cell.template.name}-{design[:8]}")
+        return Path("runs", f"{self.series[0].condition.template.name}-{design[:8]}")
 
 
 def make_plan(words: Overrides) -> Plan:
@@ -143,60 +159,60 @@ def make_plan(words: Overrides) -> Plan:
         else [p.template.study_defaults.get("target") for p in points]
     )
     target = construct(Options, {"target": max(wanted, key=lambda t: t == "average")}, "").target
-    contenders = _contenders(points, words, _DEFAULT_METHODS[target or "individual"])
-    for contender in (c for listed in contenders for c in listed):
-        if not isinstance(contender.method, IndividualMethod):
+    methods = _methods(points, words, _DEFAULT_METHODS[target or "individual"])
+    for labelled in (c for listed in methods for c in listed):
+        if not isinstance(labelled.method, IndividualMethod):
             if options.target == "individual":
                 raise InputError(
-                    f"{contender.label} gives only an average effect; use target=average"
+                    f"{labelled.label} gives only an average effect; use target=average"
                 )
             target = "average"
 
     # The quick checks of every point come before the first calibration, which is slower.
     asked: dict[tuple[str, str], tuple[grid.Point, Estimand, LabelledMethod, SampleSizes]] = {}
-    for point, listed in zip(points, contenders, strict=True):
+    for point, listed in zip(points, methods, strict=True):
         room = {"replications": _MOST_REPLICATIONS} if options.target_mcse else {}
-        effort = construct(SampleSizes, room | _stated(SIZE_KEYS, point.block, words), "")
+        sizes = construct(SampleSizes, room | _stated(SIZE_KEYS, point.block, words), "")
         for estimand in grid.estimands(point, words):
-            cell = condition_id(point.template, point.settings, estimand)
-            for contender in listed:
+            condition = condition_id(point.template, point.settings, estimand)
+            for labelled in listed:
                 before = asked.setdefault(
-                    (cell, contender.label), (point, estimand, contender, effort)
+                    (condition, labelled.label), (point, estimand, labelled, sizes)
                 )
                 if (before[2].fingerprint, before[3].bootstrap) != (
-                    contender.fingerprint,
-                    effort.bootstrap,
+                    labelled.fingerprint,
+                    sizes.bootstrap,
                 ):
                     raise InputError(
-                        f"two blocks give {contender.label!r} different settings in one scenario"
+                        f"two blocks give {labelled.label!r} different settings in one scenario"
                     )
-                if effort.replications > before[3].replications:
-                    asked[cell, contender.label] = (point, estimand, contender, effort)
+                if sizes.replications > before[3].replications:
+                    asked[condition, labelled.label] = (point, estimand, labelled, sizes)
             if len(asked) > MAX_FITS // 100:
                 raise InputError(
                     f"the study has over {MAX_FITS // 100:,} pairs of scenario and method"
                 )
-    grid.check_count(len({cell for cell, _ in asked}), "the study")
+    grid.check_count(len({condition for condition, _ in asked}), "the study")
     if (fits := sum(item[3].replications for item in asked.values())) > MAX_FITS:
         raise InputError(f"the study has {fits:,} fits; the limit is {MAX_FITS:,}")
     visible: dict[str, tuple[str, ...]] = {}
-    for (cell, label), (point, estimand, contender, _) in asked.items():
-        if cell not in visible:
-            visible[cell] = point.template.visible(point.settings)
+    for (condition, label), (point, estimand, labelled, _) in asked.items():
+        if condition not in visible:
+            visible[condition] = point.template.visible(point.settings)
         try:
-            contender.method.check(estimand, visible[cell])
+            labelled.method.check(estimand, visible[condition])
         except InputError as error:
             raise InputError(f"{label}: {error}") from None
 
-    cells: dict[str, Condition] = {}
+    conditions: dict[str, Condition] = {}
     series = []
-    for (cell, _), (point, estimand, contender, effort) in asked.items():
-        if cell not in cells:
-            cells[cell] = Condition(
+    for (condition, _), (point, estimand, labelled, sizes) in asked.items():
+        if condition not in conditions:
+            conditions[condition] = Condition(
                 point.template, point.template.build(**point.settings), estimand
             )
-        bootstrap = effort.bootstrap if target == "average" else 0
-        series.append(Series(cells[cell], contender, effort.replications, bootstrap))
+        bootstrap = sizes.bootstrap if target == "average" else 0
+        series.append(Series(conditions[condition], labelled, sizes.replications, bootstrap))
     description = str(study.get("description") or "")
     return Plan(name, description, target or "individual", options, tuple(series), words.catalog)
 
@@ -215,7 +231,7 @@ def _stated(keys: tuple[str, ...], config: dict[str, Any], words: Overrides) -> 
     return {k: words.single(k, config.get(k)) for k in keys if k in words.top or k in config}
 
 
-def _contenders(
+def _methods(
     points: list[grid.Point], words: Overrides, default: list[str]
 ) -> list[list[LabelledMethod]]:
     """The methods of each point. Points of one block share them."""

@@ -35,19 +35,22 @@ def following_moves(plan: Plan, stored: Manifest) -> Plan:
     def key(name: str, law: str, settings: dict[str, Any], estimand: Any) -> str:
         return digest(name, law, settings | {"cohort": None}, estimand.kind, estimand.at)
 
-    planned = {cell.id for cell in plan.cells}
+    planned = {condition.id for condition in plan.conditions}
     free = {
         key(record["name"], record["law"], record["settings"], estimand_of(record)): stored_id
         for stored_id, record in stored["scenarios"].items()
         if stored_id not in planned
     }
     moved = {}
-    for cell in plan.cells:
-        scenario = cell.scenario
-        if cell.cohort_file and cell.id not in stored["scenarios"]:
-            found = key(scenario.name, scenario.law, scenario.settings, cell.estimand)
-            moved[cell.id] = replace(cell, stored_id=free.pop(found, None))
-    series = (replace(item, cell=moved.get(item.cell.id, item.cell)) for item in plan.series)
+    for condition in plan.conditions:
+        scenario = condition.scenario
+        if condition.cohort_file and condition.id not in stored["scenarios"]:
+            found = key(scenario.name, scenario.law, scenario.settings, condition.estimand)
+            moved[condition.id] = replace(condition, stored_id=free.pop(found, None))
+    series = (
+        replace(item, condition=moved.get(item.condition.id, item.condition))
+        for item in plan.series
+    )
     return replace(plan, series=tuple(series))
 
 
@@ -95,13 +98,15 @@ def replacement(stored: Manifest, counts: dict[int, int], plan: Plan) -> Replace
 def _stale(stored: Manifest, plan: Plan) -> tuple[dict[Pair, str], set[str]]:
     """The reason for each conflicting series, and the stored scenarios that the plan names."""
     shown = cache(paths.public)
-    planned = {(series.cell.id, shown(series.contender.label)): series for series in plan.series}
+    planned = {
+        (series.condition.id, shown(series.labelled.label)): series for series in plan.series
+    }
     # A label or a scenario's name must mean one thing throughout a table.
     meanings: dict[str, dict[str, Series]] = defaultdict(dict)
     for (_, label), series in planned.items():
-        meanings[label][series.contender.fingerprint] = series
+        meanings[label][series.labelled.fingerprint] = series
     known = {(shown(m["label"]), m["fingerprint"]) for m in stored["methods"].values()}
-    changed, named = _redefined(stored, plan.cells)
+    changed, named = _redefined(stored, plan.conditions)
 
     reasons = {}
     for pair, item in by_pair(stored).items():
@@ -112,21 +117,21 @@ def _stale(stored: Manifest, plan: Plan) -> tuple[dict[Pair, str], set[str]]:
         if pair[0] in changed:
             name = stored["scenarios"][pair[0]]["name"]
             reasons[pair] = f"from another definition of the scenario {name}"
-        elif rival and rival.contender.fingerprint != method["fingerprint"]:
-            settings = paths.public([method["resolved"], describe(rival.contender.method)])
+        elif rival and rival.labelled.fingerprint != method["fingerprint"]:
+            settings = paths.public([method["resolved"], describe(rival.labelled.method)])
             reasons[pair] = f"of {label} made with {_difference(*settings) or 'other code'}"
-        elif rival and rival.cell.id == pair[0] and rival.bootstrap != item["bootstrap"]:
+        elif rival and rival.condition.id == pair[0] and rival.bootstrap != item["bootstrap"]:
             reasons[pair] = f"made with bootstrap={item['bootstrap']}, not {rival.bootstrap}"
     return reasons, named
 
 
-def _redefined(stored: Manifest, cells: list[Condition]) -> tuple[set[str], set[str]]:
+def _redefined(stored: Manifest, conditions: list[Condition]) -> tuple[set[str], set[str]]:
     """The stored scenarios whose name and settings now give another law, and those named."""
-    by_id = {cell.id: cell for cell in cells}
+    by_id = {condition.id: condition for condition in conditions}
     by_name = defaultdict(list)
-    for cell in cells:
-        by_name[cell.template.name].append(cell)
-    typed = {paths.public(cell.cohort_file): cell.cohort_file for cell in cells}
+    for condition in conditions:
+        by_name[condition.template.name].append(condition)
+    typed = {paths.public(condition.cohort_file): condition.cohort_file for condition in conditions}
     changed, named = set(), set(by_id)
     for key, record in stored["scenarios"].items():
         if key in by_id:
@@ -139,7 +144,9 @@ def _redefined(stored: Manifest, cells: list[Condition]) -> tuple[set[str], set[
                 if not Path(file).expanduser().is_file():
                     continue  # a file that is not at hand is no reason to doubt its results
             law = members[0].template.law(settings)
-            if law != record["law"] and any(_names(cell, settings, record) for cell in members):
+            if law != record["law"] and any(
+                _names(condition, settings, record) for condition in members
+            ):
                 named.add(key)
         else:
             continue
@@ -148,12 +155,12 @@ def _redefined(stored: Manifest, cells: list[Condition]) -> tuple[set[str], set[
     return changed, named
 
 
-def _names(cell: Condition, settings: dict[str, Any], record: dict[str, Any]) -> bool:
-    """Whether the cell is the stored scenario, but for settings that its file gained or lost."""
-    own = cell.scenario.settings
+def _names(condition: Condition, settings: dict[str, Any], record: dict[str, Any]) -> bool:
+    """Whether the condition is the stored scenario, but for settings that its file gained or lost."""
+    own = condition.scenario.settings
     same = all(own[key] == settings[key] for key in own.keys() & settings.keys())
-    complete = not cell.cohort_file or own.keys() == settings.keys()
-    return same and complete and cell.estimand == estimand_of(record)
+    complete = not condition.cohort_file or own.keys() == settings.keys()
+    return same and complete and condition.estimand == estimand_of(record)
 
 
 def _difference(old: Any, new: Any, path: str = "") -> str:

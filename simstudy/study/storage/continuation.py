@@ -20,17 +20,17 @@ from simstudy.study.storage.manifest import FILE
 from simstudy.study.storage.store import stored_manifest
 
 
-def is_stored_as(contender: LabelledMethod, record: dict[str, Any], catalog: Catalog) -> bool:
+def is_stored_as(labelled: LabelledMethod, record: dict[str, Any], catalog: Catalog) -> bool:
     """Whether an item of a manifest's `methods` has this method's settings and code."""
-    if "code" in record or record["fingerprint"] == contender.code.fingerprint:
-        return bool(record.get("code", record["fingerprint"]) == contender.code.fingerprint)
-    by_bytes = fingerprint(contender.spec["method"], contender.method, catalog)
+    if "code" in record or record["fingerprint"] == labelled.code.fingerprint:
+        return bool(record.get("code", record["fingerprint"]) == labelled.code.fingerprint)
+    by_bytes = fingerprint(labelled.spec["method"], labelled.method, catalog)
     return bool(record["fingerprint"] == by_bytes)
 
 
 def continued(plan: Plan) -> Plan:
     """The plan, with its plugins under the fingerprints that its folder knows them by."""
-    if any(series.contender.code.plugin for series in plan.series):
+    if any(series.labelled.code.plugin for series in plan.series):
         for folder in _folders(plan):
             try:
                 adopted = _adopted(plan, list(stored_manifest(folder)["methods"].values()))
@@ -51,16 +51,16 @@ def _folders(plan: Plan) -> Iterator[Path]:
 
 
 def _adopted(plan: Plan, records: list[dict[str, Any]]) -> Plan:
-    contenders = {id(series.contender): series.contender for series in plan.series}
+    methods = {id(series.labelled): series.labelled for series in plan.series}
 
     @cache
     def adopt(key: int) -> LabelledMethod:
-        contender = contenders[key]
-        for record in records if contender.code.plugin else ():
-            same = paths.public(record["label"]) == paths.public(contender.label)
-            if same and is_stored_as(contender, record, plan.catalog):
-                return replace(contender, fingerprint=record["fingerprint"])
-        return contender
+        labelled = methods[key]
+        for record in records if labelled.code.plugin else ():
+            same = paths.public(record["label"]) == paths.public(labelled.label)
+            if same and is_stored_as(labelled, record, plan.catalog):
+                return replace(labelled, fingerprint=record["fingerprint"])
+        return labelled
 
-    series = (replace(item, contender=adopt(id(item.contender))) for item in plan.series)
+    series = (replace(item, labelled=adopt(id(item.labelled))) for item in plan.series)
     return replace(plan, series=tuple(series))

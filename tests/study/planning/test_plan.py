@@ -23,8 +23,8 @@ def grid(planned, axes=AXES):
     """For each scenario, the replications of each method."""
     found = {}
     for series in planned.series:
-        key = tuple(series.cell.scenario.settings[axis] for axis in axes)
-        found.setdefault(key, {})[series.contender.label] = series.replications
+        key = tuple(series.condition.scenario.settings[axis] for axis in axes)
+        found.setdefault(key, {})[series.labelled.label] = series.replications
     return found
 
 
@@ -46,7 +46,7 @@ def test_hu2021_has_the_64_scenarios_of_the_paper():
         assert methods[key] <= replications.keys()
         assert {replications[name] for name in methods[key]} == {250 if key[0] == 5000 else 1000}
         assert "cox" not in replications or methods[key] == TWELVE
-    assert {series.cell.estimand.name for series in planned.series} == {"median"}
+    assert {series.condition.estimand.name for series in planned.series} == {"median"}
     assert set(grid(planned, ("sd", "reading"))) == {(0.35, "survival")}
 
 
@@ -93,7 +93,7 @@ def test_method_settings_are_overridden_swept_and_labelled():
         "scenario=hu2021 methods=[rsf,{method:rsf,label:small,trees:50},cox] "
         "method.rsf.trees=100,200 method.small.nodesize=7 method.cox.ties=breslow"
     )
-    methods = {series.contender.label: series.contender.method for series in planned.series}
+    methods = {series.labelled.label: series.labelled.method for series in planned.series}
     assert list(methods) == ["rsf[trees=100]", "rsf[trees=200]", "small", "cox"]
     assert [method.trees for method in list(methods.values())[:3]] == [100, 200, 50]
     assert (methods["small"].nodesize, methods["cox"].ties) == (7, "breslow")
@@ -103,7 +103,7 @@ def test_estimands_sweep():
     planned = plan(
         "scenario=hu2021 methods=[cox] estimand=median,rmst,quantile horizon=1,2 quantile=0.1"
     )
-    names = [str(series.cell.estimand) for series in planned.series]
+    names = [str(series.condition.estimand) for series in planned.series]
     assert names == ["median", "rmst at 1", "rmst at 2", "quantile at 0.1"]
 
 

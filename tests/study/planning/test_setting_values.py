@@ -110,7 +110,7 @@ def test_a_method_that_tells_1_from_1_point_0_keeps_both(project):
         "@dataclass(frozen=True)\nclass Loose(Probe):\n    features: Any = 1\n",
     )
     planned = plan("scenario=tiny methods=[{method:loose,project:x}] method.loose.features=1,1.0")
-    labels = [item.contender.label for item in planned.series]
+    labels = [item.labelled.label for item in planned.series]
     assert labels == ["loose[features=1]", "loose[features=1.0]"]
 
 

@@ -26,7 +26,7 @@ import numpy as np
 from simstudy.methods.base import IndividualMethod
 from simstudy.methods.effects import Effects
 
-HERE = Path(__file__).parents[2]
+HERE = Path(__file__).parent
 
 
 class Mine(IndividualMethod):
