@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from simstudy.methods.seeds import Scope
+from simstudy.config.seeds import Scope
+from simstudy.identifiers import unlocated
 from simstudy.streams import digest, stream
 from simstudy.truth import Truth
 
@@ -51,8 +52,9 @@ class Context:
         name = digest(what)
         if name not in self.memo:
             start = self.clock()
-            with Scope(*self.key, "global", "shared", what):
-                value = compute(stream(*self.key, "shared", what))
+            key = unlocated(what)  # moving a user's module changes no number
+            with Scope(*self.key, "global", "shared", key):
+                value = compute(stream(*self.key, "shared", key))
             self.memo[name] = value, self.clock() - start
             self.borrowed[name] = 0.0
         value, seconds = self.memo[name]

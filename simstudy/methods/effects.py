@@ -1,6 +1,7 @@
 """Individual effects: one estimand, compared between a subject's two curves."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,30 +12,48 @@ from simstudy.estimands import Estimand
 
 @dataclass(frozen=True)
 class Effects:
-    """The estimand under each arm and, where the method has one, the effect's 95% interval.
+    """Each subject's effect, as the estimand under each arm or as the difference alone.
 
-    `control_unreached` and `treated_unreached` mark curves that never fall to the quantile.
-    By the tail rule their value is the last time that the arm's data support.
+    Parameters
+    ----------
+    control, treated : ndarray of shape (n,), optional
+        The estimand under each arm.
+    lower, upper : ndarray of shape (n,), optional
+        The effect's 95% interval.
+    control_unreached, treated_unreached : ndarray of bool, optional
+        The curves that never fall to the quantile. By the tail rule their value is the last time
+        that the arm's data support.
+    draw_sums : ndarray of shape (2, draws), optional
+        For each posterior draw, the sum of the subjects' effects and of their squares.
+    difference : ndarray of shape (n,), optional
+        The effects, from a method that has no values by arm.
+    diagnostics : dict of str to float, optional
+        Further numbers, such as `p_value`. In a study each becomes a column.
     """
 
-    control: Floats
-    treated: Floats
+    control: Floats | None = None
+    treated: Floats | None = None
     lower: Floats | None = None
     upper: Floats | None = None
     control_unreached: Flags | None = None
     treated_unreached: Flags | None = None
-    #: For each posterior draw, the sum of the subjects' effects and of their squares: (2, draws).
     draw_sums: Floats | None = None
+    difference: Floats | None = field(default=None, kw_only=True)
+    diagnostics: dict[str, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def effect(self) -> Floats:
+        """Treated minus control."""
+        if self.difference is not None:
+            return self.difference
+        assert self.control is not None and self.treated is not None
         return self.treated - self.control
 
     @property
     def unreached(self) -> Flags:
         """The subjects whose effect rests on the tail rule in either arm."""
         if self.control_unreached is None or self.treated_unreached is None:
-            return np.zeros(len(self.control), dtype=bool)
+            return np.zeros(len(self.effect), dtype=bool)
         return self.control_unreached | self.treated_unreached
 
     @property
@@ -46,9 +65,10 @@ class Effects:
         """
         if self.draw_sums is None or self.draw_sums.shape[1] < 2:
             return None
-        mean, square = self.draw_sums / len(self.control)
+        n = len(self.effect)
+        mean, square = self.draw_sums / n
         between_subjects = max(float(np.mean(square - mean**2)), 0.0)
-        return float(np.sqrt(mean.var(ddof=1) + between_subjects / (len(self.control) + 1)))
+        return float(np.sqrt(mean.var(ddof=1) + between_subjects / (n + 1)))
 
 
 def contrast(control: Curves, treated: Curves, estimand: Estimand) -> Effects:
@@ -106,7 +126,8 @@ def credible_interval(draws: Floats) -> tuple[Floats, Floats]:
 def join(parts: list[Effects]) -> Effects:
     """The effects of consecutive blocks of subjects as one."""
     names = [item.name for item in fields(Effects) if getattr(parts[0], item.name) is not None]
-    joined = {}
+    names.remove("diagnostics")  # curves have none
+    joined: dict[str, Any] = {}
     for name in names:
         values = [getattr(part, name) for part in parts]
         joined[name] = np.sum(values, axis=0) if name == "draw_sums" else np.concatenate(values)

@@ -15,10 +15,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from simstudy.cohort import Floats, Ints
+from simstudy.config import seeds
 from simstudy.curves import Curves
-from simstudy.errors import FitError, InputError
-from simstudy.methods import base, checks, seeds
+from simstudy.errors import FunctionError, InputError
+from simstudy.methods import base, checks
 from simstudy.methods.context import Context
+from simstudy.methods.effects import Effects
 
 C = TypeVar("C", bound=type)
 
@@ -36,9 +38,9 @@ def plugin_call(where: str, source: object = None) -> Iterator[None]:
         try:
             yield
         except checks.Invalid as error:
-            raise FitError(f"{where} returned {error}") from None
+            raise FunctionError(f"{where} returned {error}") from None
         except SystemExit as error:
-            raise FitError(f"{where} called sys.exit({error.code!r})") from error
+            raise FunctionError(f"{where} called sys.exit({error.code!r})") from error
 
 
 def _scope(source: object) -> seeds.Scope:
@@ -86,6 +88,30 @@ class CheckedProbabilities(_Fitted, base.Probabilities):
             return checks.probabilities(self.fitted.predict(x), len(x))
 
 
+class CheckedEffectModel(_Fitted, base.EffectModel):
+    def predict(self, x: Floats) -> Effects:
+        with self._predicting():
+            return checks.effects(self.fitted.predict(x), len(x))
+
+    def predict_own(self, x: Floats) -> Effects:
+        with self._predicting():
+            return checks.effects(self.fitted.predict_own(x), len(x))
+
+    def arm_models(self) -> base.ArmModels | None:
+        return self.fitted.arm_models()
+
+    def average(self) -> base.Average | None:
+        with plugin_call(f"{self.plugin}: {type(self.fitted).__name__}.average"):
+            return None if (found := self.fitted.average()) is None else checks.average(found)
+
+    def support(self) -> base.Support | None:
+        return self.fitted.support()
+
+
+def _effect_model(value: Any, plugin: str, cohort: Any) -> base.EffectModel:
+    return CheckedEffectModel(checks.instance(value, base.EffectModel), plugin)
+
+
 def _model(value: Any, plugin: str, data: Any) -> base.Model:
     if isinstance(model := checks.model(value), CheckedModel):
         return model
@@ -110,6 +136,7 @@ _CHECKS: dict[tuple[type, str], _Check | None] = {
     (base.Method, "check"): None,
     (base.Method, "average"): lambda value, *_: checks.average(value),
     (base.IndividualMethod, "effects"): lambda value, _, data: checks.effects(value, len(data)),
+    (base.EffectLearner, "fit_effects"): _effect_model,
     (base.CurveMethod, "fit_arms"): _arm_models,
     (base.Learner, "fit_arm"): _model,
     (base.Learner, "fit"): _model,
@@ -155,3 +182,6 @@ def guard(cls: C) -> C:
             if not (ours or abstract or isinstance(method, Guarded)):
                 setattr(cls, name, Guarded(kind, name, method))
     return cls
+
+
+base.PLUGIN_HOOKS.append(guard)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import simstudy
+from simstudy.config.seeds import Scope, seeded
 from simstudy.methods.context import Context
-from simstudy.methods.seeds import Scope, seeded
 from simstudy.streams import digest
 from tests.run_support import assert_same, project_fixture  # noqa: F401
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from simstudy.config.catalog import Catalog
+from simstudy.config.plugins import EXTRAS
 from simstudy.errors import InputError
 from simstudy.methods import registry
 from simstudy.methods.base import Method
@@ -89,5 +90,5 @@ def test_a_missing_extra_gives_the_install_command(name, module, package, build,
 def test_the_install_commands_are_the_extras_of_the_package():
     text = (Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8")
     declared = tomllib.loads(text)["project"]["optional-dependencies"]
-    for extra, command in registry.EXTRAS.items():
+    for extra, command in EXTRAS.items():
         assert [entry.split(">=")[0] for entry in declared[extra]] == [command.strip('"')]

@@ -20,6 +20,7 @@ from simstudy.identifiers import identified
 from simstudy.methods import checks
 from simstudy.methods.adapters.posterior import Rescaled
 from simstudy.methods.base import Learner, Model, built_in
+from simstudy.methods.capabilities import declares
 from simstudy.methods.guard import plugin_call
 from simstudy.methods.learners.aft import log_times
 from simstudy.methods.regression.design import Design
@@ -51,6 +52,7 @@ class PyMCModel(Model):
         return Rescaled(found, self.unit)
 
 
+@declares(intervals=True)
 @dataclass(frozen=True)
 class PyMCLearner(Learner):
     """Subclass this with `define` and `curves`.

@@ -12,6 +12,7 @@ from simstudy.curves.mixture import MixtureDraws
 from simstudy.errors import FitError
 from simstudy.identifiers import identified
 from simstudy.methods.base import Learner
+from simstudy.methods.capabilities import declares
 from simstudy.methods.learners.aft import Lognormal, log_times
 from simstudy.methods.learners.bart.bins import Bins
 from simstudy.methods.learners.bart.chain import Chain
@@ -62,6 +63,7 @@ def _spread_log_times(sample: Sample) -> Floats:
     return y
 
 
+@declares(intervals=True)
 class _BartLearner(Learner):
     revision: ClassVar[int] = 2
 

@@ -6,14 +6,21 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from simstudy.cohort import ARMS, Cohort, Floats, Ints, Sample
+from simstudy.cohort import Cohort, Floats, Ints, Sample
 from simstudy.curves import ShiftPosterior
 from simstudy.curves.mixture import MixtureDraws
-from simstudy.errors import FitError
 from simstudy.identifiers import identified
-from simstudy.methods import registry
-from simstudy.methods.base import ArmModels, Classifier, Component, CurveMethod, Model
+from simstudy.methods.base import (
+    ArmModels,
+    Classifier,
+    Component,
+    CurveMethod,
+    Model,
+    require_events,
+)
+from simstudy.methods.capabilities import declares
 from simstudy.methods.classifiers.super_learner import SuperLearner
+from simstudy.methods.components import describe
 from simstudy.methods.context import Context
 from simstudy.methods.learners.bart.aft import MixtureChain
 from simstudy.methods.learners.bart.bins import Bins
@@ -63,13 +70,6 @@ def scored_arms(propensity: Propensity, control: Model, treated: Model) -> ArmMo
     return ArmModels(arms[0], arms[1], (everyone, everyone))
 
 
-def require_events(cohort: Cohort) -> None:
-    for arm, name in enumerate(ARMS):
-        event = cohort.event[cohort.treatment == arm]
-        if not event.any():
-            raise FitError(f"{name} arm: no events among its {len(event)} subjects")
-
-
 def latent_cohort(cohort: Cohort, context: Context) -> tuple[Clock, Cohort, str]:
     """The cohort's clock, the cohort with continuous and positive times, and a name for those."""
     clock = Clock.of(cohort.time, cohort.event)
@@ -100,7 +100,7 @@ class CausalBart(MixtureChain, Component):
         """Each arm's model. `times` names the cohort's times, to share the fit by."""
         model = CausalBart(**{item.name: getattr(self, item.name) for item in fields(CausalBart)})
         control = context.shared(
-            ["causal forest", registry.describe(model), times],
+            ["causal forest", describe(model), times],
             lambda rng: self._sample(cohort, propensity.scores, rng),
         )
         return control, replace(control, arm=1)
@@ -135,6 +135,7 @@ class CausalBart(MixtureChain, Component):
         )
 
 
+@declares(intervals=True)
 @identified("methods.bart.bcf.AftBcf")
 @dataclass(frozen=True)
 class AftBcf(CausalBart, CurveMethod):

@@ -10,13 +10,13 @@ from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.curves import Posterior
 from simstudy.curves.pooled import PooledPosterior
 from simstudy.identifiers import identified
-from simstudy.methods.base import ArmModels, CurveMethod, Model
+from simstudy.methods.base import ArmModels, CurveMethod, Model, require_events
+from simstudy.methods.capabilities import declares
 from simstudy.methods.context import Context
 from simstudy.methods.learners.bart.bcf import (
     BcfModel,
     CausalBart,
     latent_cohort,
-    require_events,
     scored_arms,
 )
 from simstudy.methods.learners.stack.smooth import SmoothModel, fit_smooth
@@ -80,6 +80,7 @@ def _spaced(count: int, among: int) -> Ints:
     return ((np.arange(count) + 0.5) * among / count).astype(np.intp)
 
 
+@declares(intervals=True)
 @identified("methods.stack.method.Stack")
 @dataclass(frozen=True)
 class Stack(CurveMethod):
