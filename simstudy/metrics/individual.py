@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from simstudy.cohort import Floats, Ints
+from simstudy.errors import FitError
 from simstudy.metrics.monte_carlo import (
     Summary,
     mean,
@@ -36,6 +37,10 @@ def score(
     sums = np.column_stack([np.bincount(group, term) for term in terms])
     overall, by_group = sums.sum(axis=0) / len(group), sums / np.bincount(group)[:, None]
     overall[0], by_group[:, 0] = np.sqrt(overall[0]), np.sqrt(by_group[:, 0])
+    if not np.isfinite(overall[0]):
+        raise FitError(
+            f"the estimated effects are too large to score, up to {abs(effect).max():.3g}"
+        )
     return dict(zip(SCORES, overall.tolist(), strict=False)), by_group
 
 

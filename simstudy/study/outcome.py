@@ -4,16 +4,26 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from simstudy.cohort import Floats
+from simstudy.metrics.metric import Score
 
 
 class Batch(NamedTuple):
-    """The fits of one replication of one cell. The bytes are pickles, made once and sent often."""
+    """The fits of one replication of one condition. The bytes are pickles, made once and sent often."""
 
     setup: bytes
     replication: int
     #: (series id, job)
     jobs: tuple[tuple[int, bytes], ...]
     time_limit: float | None
+
+
+class Kept(NamedTuple):
+    """One fit's subjects, in the precision in which they are stored and metrics see them."""
+
+    #: As (1, n), or with the lower and upper limits as (3, n).
+    effects: Floats
+    #: As (1, n).
+    truth: Floats
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,12 @@ class FitRecord:
     groups: Floats | None = None
     #: Seconds spent before and beside the fit on importing and compiling. Not stored.
     warm_up: float = 0.0
+    #: Those of the added metrics, by the metric's fingerprint.
+    scores: dict[str, Score] = field(default_factory=dict)
+    #: The effects, if the run keeps them.
+    kept: Kept | None = None
+    #: How a user's function broke its contract, if one did. Not stored.
+    fault: str = ""
 
 
 class Finished(NamedTuple):

@@ -4,7 +4,7 @@ import errno
 import importlib
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, wraps
@@ -16,31 +16,36 @@ import numpy as np
 from numba.core import event
 
 from simstudy.cohort import Floats, Ints
-from simstudy.errors import FitError, one_line
+from simstudy.config import seeds
+from simstudy.errors import FitError, FunctionError, one_line
 from simstudy.estimands import Estimand
-from simstudy.methods import seeds
 from simstudy.methods.apply import average_effect, individual_effects
-from simstudy.methods.base import Component, IndividualMethod, Method
+from simstudy.methods.base import Component, Method
 from simstudy.methods.context import Context
 from simstudy.methods.identity import Code, parts, revisions
 from simstudy.metrics import individual
+from simstudy.metrics.metric import FAILED, INPUTS, Metric, Score, has_failed
 from simstudy.scenarios.scenario import Scenario
 from simstudy.study.columns import RESERVED
 from simstudy.study.execution.parcel import Parcel
-from simstudy.study.outcome import FitRecord
+from simstudy.study.outcome import FitRecord, Kept
 from simstudy.study.planning.options import Target
+from simstudy.truth import Truth
 
 _COMPILING = "simstudy:compiling"
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What the replications of a cell have in common."""
+    """What the replications of a condition have in common."""
 
     scenario: Scenario
     estimand: Estimand
     target: Target
     seed: int
+    metrics: tuple[Metric, ...] = ()
+    test_n: int | None = None
+    keep: str = "scores"
 
 
 @dataclass(frozen=True)
@@ -69,19 +74,47 @@ class Replication:
         self.cohort, self.truth = self.setup.scenario.draw(self.setup.seed, self.number)
 
     @cached_property
-    def _true_effects(self) -> tuple[Floats, Ints]:
-        effects = self.truth.effect(self.setup.estimand)
+    def subjects(self) -> tuple[Floats, Truth]:
+        """The covariates and the truth of those who are scored: the test set, or the cohort."""
+        setup = self.setup
+        if setup.test_n is None:
+            return self.cohort.x, self.truth
+        x, truth = setup.scenario.draw_test(setup.seed, self.number, setup.test_n, setup.estimand)
+        x.flags.writeable = False  # every method is handed this array
+        return x, truth
+
+    @cached_property
+    def true_effects(self) -> Floats:
+        effects = self.subjects[1].effect(self.setup.estimand)
         if not np.isfinite(effects).all():
             raise FitError(f"the scenario's true {self.setup.estimand} overflows for some subjects")
-        return effects, individual.subclasses(self.truth.propensity)
+        return effects
+
+    @cached_property
+    def _subclasses(self) -> Ints:
+        propensity = self.subjects[1].propensity
+        if propensity is None:
+            return np.zeros(len(self.true_effects), np.intp)
+        return individual.subclasses(propensity)
+
+    def context_of_scores(self, covariates: bool) -> dict[str, Any]:
+        """What a metric may ask for besides effects."""
+        x, truth = self.subjects
+        if not covariates:
+            return {"propensity": truth.propensity}
+        import pandas as pd  # which most workers never need
+
+        return {"propensity": truth.propensity, "x": pd.DataFrame(x, None, self.cohort.names)}
 
     def describe(self) -> dict[str, float]:
-        propensity = self.truth.propensity
-        return {
+        shares = {
             "treated_share": float(self.cohort.treatment.mean()),
             "censored_share": float(1 - self.cohort.event.mean()),
-            "extreme_propensity_share": float(np.mean((propensity < 0.1) | (propensity > 0.9))),
         }
+        if (propensity := self.truth.propensity) is not None:
+            extreme = (propensity < 0.1) | (propensity > 0.9)
+            shares["extreme_propensity_share"] = float(extreme.mean())
+        return shares
 
     def context(self, job: Job) -> Context:
         scenario = self.setup.scenario
@@ -89,26 +122,67 @@ class Replication:
         truth = self.truth if job.method.oracle else None
         return Context(key, job.name, job.bootstrap, truth, self.memo)
 
-    def run(self, job: Job, context: Context) -> tuple[dict[str, float], Floats | None]:
-        """The fit's values, and its scores by subclass. A failure is raised."""
-        estimand = self.setup.estimand
-        if self.setup.target == "average":
-            average = average_effect(job.method, self.cohort, estimand, context)
-            values = {key: getattr(average, key) for key in ("estimate", "se", "lower", "upper")}
-            for key, value in average.diagnostics.items():
-                taken = key in RESERVED or key in self.setup.scenario.settings
-                values[f"method_{key}" if taken else str(key)] = value
-            return {key: float(value) for key, value in values.items()}, None
-        assert isinstance(job.method, IndividualMethod)
-        effects = individual_effects(job.method, self.cohort, estimand, context)
-        effect = effects.effect
-        values, groups = individual.score(effect, effects.lower, effects.upper, *self._true_effects)
-        if not np.isfinite(values["pehe"]):
-            raise FitError(
-                f"the estimated effects are too large to score, up to {abs(effect).max():.3g}"
-            )
+    def run(
+        self, job: Job, context: Context
+    ) -> tuple[dict[str, float], Floats | None, Kept | None]:
+        """The fit's values, its scores by subclass, and its effects where they are wanted.
+
+        A failure is raised.
+        """
+        setup = self.setup
+        if setup.target == "average":
+            average = average_effect(job.method, self.cohort, setup.estimand, context)
+            values = {k: float(getattr(average, k)) for k in ("estimate", "se", "lower", "upper")}
+            return values | self._columns(average.diagnostics), None, None
+        new = self.subjects[0] if setup.test_n else None
+        effects = individual_effects(job.method, self.cohort, setup.estimand, context, new)
+        effect, lower, upper = effects.effect, effects.lower, effects.upper
+        values, groups = individual.score(effect, lower, upper, self.true_effects, self._subclasses)
         values |= {"estimate": float(effect.mean()), "unreached": float(effects.unreached.mean())}
-        return values, groups
+        kept = None
+        if setup.metrics or setup.keep == "effects":
+            limits = [] if lower is None or upper is None else [lower, upper]
+            kept = Kept(_single([effect, *limits]), _single([self.true_effects]))
+        return values | self._columns(effects.diagnostics), groups, kept
+
+    def _columns(self, diagnostics: dict[str, float]) -> dict[str, float]:
+        settings = self.setup.scenario.settings
+        return {
+            f"method_{key}" if key in RESERVED or key in settings else str(key): float(value)
+            for key, value in diagnostics.items()
+        }
+
+    def scores(self, values: dict[str, float], kept: Kept | None) -> dict[str, Score]:
+        """The added metrics of a good fit."""
+        setup = self.setup
+        if not setup.metrics:
+            return {}
+        if setup.target == "average":
+            values = values | {"truth": setup.scenario.average_effect(setup.estimand)}
+        more = self.context_of_scores(any(metric.asks("x") for metric in setup.metrics))
+        return score_fit(setup.metrics, values, kept, more, setup.seed, self.number)
+
+
+def _single(rows: list[Floats]) -> Floats:
+    """In single precision, unless that overflows."""
+    with np.errstate(over="ignore"):
+        single = np.array(rows, np.float32)
+    return single if np.isfinite(single).all() else np.array(rows, np.float64)
+
+
+def score_fit(
+    metrics: Iterable[Metric],
+    values: dict[str, Any],
+    kept: Kept | None,
+    more: dict[str, Any],
+    *key: object,
+) -> dict[str, Score]:
+    """Score a fit, now or later, from its values and for individual effects from what is kept."""
+    given = {name: value for name in INPUTS if (value := values.get(name)) == value} | more
+    if kept:
+        given |= zip(("estimate", "lower", "upper"), kept.effects.astype(float), strict=False)
+        given["truth"] = kept.truth[0].astype(float)
+    return {metric.fingerprint: metric.score(given, key) for metric in metrics}
 
 
 class Stopwatch(event.Listener):
@@ -181,18 +255,22 @@ def seed_globals(context: Context) -> None:
 
 def attempt(replication: Replication, job: Job, stopwatch: Stopwatch) -> FitRecord:
     """Run one fit. Whatever goes wrong becomes its status and message."""
-    values, groups, failure = replication.describe(), None, ("ok", "")
+    values, groups, kept, failure, faults = replication.describe(), None, None, ("ok", ""), []
     context = replace(replication.context(job), clock=stopwatch.cpu_now)
     seed_globals(context)
     with warnings.catch_warnings(record=True) as caught:
         for category in (UserWarning, RuntimeWarning):
             warnings.simplefilter("always", category)
         try:
+            _ = replication.subjects  # no method is charged for drawing them
             with stopwatch.running():
-                found, groups = replication.run(job, context)
+                found, groups, kept = replication.run(job, context)
             values |= found
         except (Exception, SystemExit) as error:
             failure = classify(error)
+            faults = [failure[1]] if isinstance(error, FunctionError) else []
+    scores = replication.scores(values, kept) if failure[0] == "ok" else {}
+    faults += [str(score).removeprefix(FAILED) for score in scores.values() if has_failed(score)]
     warned = [w for w in caught if issubclass(w.category, UserWarning | RuntimeWarning)]
     # What the method would cost alone, whatever else the machine is doing.
     values["cpu_seconds"] = stopwatch.cpu + sum(context.borrowed.values())
@@ -202,6 +280,9 @@ def attempt(replication: Replication, job: Job, stopwatch: Stopwatch) -> FitReco
         seconds=stopwatch.used,
         values=values,
         groups=groups,
+        scores=scores,
+        kept=kept if replication.setup.keep == "effects" else None,
+        fault=faults[0] if faults else "",
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Literal, TypeAlias
 
 from simstudy.errors import InputError
-from simstudy.limits import MAX_JOBS, MAX_REPLICATIONS
+from simstudy.limits import MAX_JOBS, MAX_REPLICATIONS, MAX_SUBJECTS
 from simstudy.settings import CountOrZero, Positive, Range, with_environment
 
 Target: TypeAlias = Literal["individual", "average"]
@@ -24,6 +24,10 @@ class Options:
     #: Stop replicating once PEHE, or the bias of an average effect, is this precise.
     target_mcse: Positive | None = None
     min_replications: Annotated[int, Range(2, MAX_REPLICATIONS)] = 20
+    #: Score on this many fresh subjects, and not on the cohort.
+    test_n: Annotated[int, Range(2, MAX_SUBJECTS)] | None = None
+    #: With "effects", each subject's estimate is stored, so that later metrics need no refit.
+    keep: Literal["scores", "effects"] = "scores"
     out: str | None = None
     #: Worker processes; by default one per core.
     jobs: Annotated[int, Range(1, MAX_JOBS)] | None = None

@@ -16,9 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstudy.cohort import Ints
-from simstudy.errors import RunError
+from simstudy.errors import RunError, counted
 from simstudy.limits import MAX_REPLICATIONS
-from simstudy.render.terminal import counted
 from simstudy.study.storage.journal import FIELDS, Journal
 from simstudy.study.storage.manifest import Manifest, Pair, by_pair, checked
 

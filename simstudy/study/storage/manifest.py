@@ -1,5 +1,6 @@
 """run.json: a run's format version, its resolved config, and the software that made it."""
 
+import inspect
 import json
 import os
 import platform
@@ -14,14 +15,15 @@ import simstudy
 from simstudy.errors import InputError
 from simstudy.estimands import Estimand
 from simstudy.files import explain
-from simstudy.methods.registry import describe
+from simstudy.methods.identity import description
+from simstudy.metrics.metric import Metric
 from simstudy.scenarios.model import case_name
 from simstudy.streams import digest
 from simstudy.study.columns import VALUES
 from simstudy.study.planning.plan import Condition, Plan
 from simstudy.study.storage import paths
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "run.json"
 _PACKAGES = (
     *("numpy", "scipy", "pandas", "pyarrow", "numba", "joblib", "hydra-core", "torch"),
@@ -33,6 +35,9 @@ _PACKAGES = (
 Manifest = dict[str, Any]
 #: A scenario's id and a method's label: what the tables know a series by.
 Pair = tuple[str, str]
+
+#: What all the results of a folder have in common.
+FIXED = ("seed", "target", "test_n")
 
 _RUN = {"seed": int, "target": str, "series": list, "commands": list}
 _RUN |= dict.fromkeys(("scenarios", "models", "methods"), dict)
@@ -84,6 +89,9 @@ def checked(manifest: Any) -> Manifest:
         records = manifest[part]
         for record in records.values() if isinstance(records, dict) else records:
             check(record, fields, f"one of its {part}")
+    check({"test_n": None, "metrics": {}} | manifest, {"test_n": int | None, "metrics": dict}, "it")
+    for metric in metrics_of(manifest).values():
+        check(metric, {"fingerprint": str, "source": str}, "one of its metrics")
     for method in manifest["methods"].values():
         check(method["config"], {"method": str}, "a method's config")
     for scenario in manifest["scenarios"].values():
@@ -126,6 +134,38 @@ def with_series(manifest: Manifest, series: Iterable[dict[str, Any]], *more: Man
     }
 
 
+def metrics_of(manifest: Manifest | None) -> dict[str, dict[str, Any]]:
+    """The record of each added metric, by its name."""
+    return (manifest or {}).get("metrics", {})
+
+
+def metric_records(metrics: Iterable[Metric]) -> dict[str, dict[str, Any]]:
+    return {
+        metric.name: paths.public(
+            {
+                "source": metric.source,
+                "settings": json.loads(json.dumps(metric.settings)),
+                "fingerprint": metric.fingerprint,
+                "description": (inspect.getdoc(metric.function) or "").partition("\n")[0],
+            }
+        )
+        for metric in metrics
+    }
+
+
+def with_metrics(manifest: Manifest, records: dict[str, dict[str, Any]]) -> Manifest:
+    """The manifest with these metrics in the place of any of the same names.
+
+    A release that reads only format 1 would drop their rows from the summary, and would mix scores
+    from a test set with others. A folder that has neither stays in format 1.
+    """
+    if records:
+        manifest = manifest | {"metrics": metrics_of(manifest) | records}
+    if metrics_of(manifest) or manifest.get("test_n"):
+        manifest = manifest | {"format_version": 2}
+    return manifest
+
+
 def estimand_of(scenario: dict[str, Any]) -> Estimand:
     return Estimand(**scenario["estimand"])
 
@@ -135,18 +175,18 @@ def cohort_file(scenario: dict[str, Any]) -> str:
     return scenario.get("file", scenario["settings"].get("cohort", ""))
 
 
-def _scenario(cell: Condition, plan: Plan, model: str) -> dict[str, Any]:
-    scenario = cell.scenario
+def _scenario(condition: Condition, plan: Plan, model: str) -> dict[str, Any]:
+    scenario = condition.scenario
     record: dict[str, Any] = {
         "name": scenario.name,
         "settings": scenario.settings,
-        "estimand": {"kind": cell.estimand.kind, "at": cell.estimand.at},
+        "estimand": {"kind": condition.estimand.kind, "at": condition.estimand.at},
         "model": model,
         "law": scenario.law,
         "constants": scenario.constants,
     }
     if plan.target == "average":
-        record["truth"] = scenario.average_effect(cell.estimand)
+        record["truth"] = scenario.average_effect(condition.estimand)
     return record
 
 
@@ -156,9 +196,9 @@ def _with_text_keys(node: Any) -> Any:
     return node
 
 
-def _locate_cohort(scenarios: dict[str, Any], cell: Condition, new: bool) -> None:
+def _locate_cohort(scenarios: dict[str, Any], condition: Condition, new: bool) -> None:
     """Show a cohort's file by its name alone, unless that is the name of another of the run's."""
-    file, record = paths.public(cell.cohort_file), scenarios[cell.id]
+    file, record = paths.public(condition.cohort_file), scenarios[condition.id]
     shown = record["settings"]["cohort"]
     if new and file != shown:
         shown = re.split(r"[/\\]", file)[-1]
@@ -166,7 +206,7 @@ def _locate_cohort(scenarios: dict[str, Any], cell: Condition, new: bool) -> Non
         if any(o["settings"].get("cohort") == shown and cohort_file(o) != file for o in others):
             shown = file
     record = record | {"settings": record["settings"] | {"cohort": shown}}
-    scenarios[cell.id] = record | ({"file": file} if file != shown or "file" in record else {})
+    scenarios[condition.id] = record | ({"file": file} if file != shown or "file" in record else {})
 
 
 def extended(
@@ -174,41 +214,43 @@ def extended(
 ) -> Manifest:
     """The manifest with the plan added, and `without` the series that conflict with it."""
     manifest: Manifest = stored or {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1,
         "study": plan.study,
         "description": plan.description,
         "seed": plan.options.seed,
         "target": plan.target,
+        **({"test_n": plan.options.test_n} if plan.options.test_n else {}),
         **{key: {} for key in ("scenarios", "models", "methods")},
         **{key: [] for key in ("series", "commands")},
     }
     series = {item["id"]: item for item in manifest["series"] if item["id"] not in without}
     scenarios, models, methods = (dict(manifest[k]) for k in ("scenarios", "models", "methods"))
-    for cell in plan.cells:
-        model = _with_text_keys(cell.template.model)
+    for condition in plan.conditions:
+        model = _with_text_keys(condition.template.model)
         models[digest(model)] = model
-        if new := scenarios.get(cell.id, {}).get("law") != cell.scenario.law:
-            scenarios[cell.id] = _scenario(cell, plan, digest(model))
-        if cell.cohort_file:
-            _locate_cohort(scenarios, cell, new)
+        if new := scenarios.get(condition.id, {}).get("law") != condition.scenario.law:
+            scenarios[condition.id] = _scenario(condition, plan, digest(model))
+        scenarios[condition.id] = scenarios[condition.id] | {"model": digest(model)}
+        if condition.cohort_file:
+            _locate_cohort(scenarios, condition, new)
     for planned in plan.series:
-        contender = planned.contender
-        key = digest(contender.label, contender.fingerprint)
-        if key not in methods:
-            methods[key] = paths.public(
-                {
-                    "label": contender.label,
-                    "fingerprint": contender.fingerprint,
-                    "config": contender.spec,
-                    "resolved": describe(contender.method),
-                }
-            )
-        if contender.fingerprint != contender.code.fingerprint:
-            methods[key] = methods[key] | {"code": contender.code.fingerprint}
+        labelled = planned.labelled
+        key = digest(labelled.label, labelled.fingerprint)
+        # A user's module may have been renamed since the record was made.
+        methods[key] = methods.get(key, {}) | paths.public(
+            {
+                "label": labelled.label,
+                "fingerprint": labelled.fingerprint,
+                "config": labelled.config,
+                "resolved": description(labelled.method),
+            }
+        )
+        if labelled.fingerprint != labelled.code.fingerprint:
+            methods[key] = methods[key] | {"code": labelled.code.fingerprint}
         before = series.get(planned.id, {}).get("replications", 0)
         series[planned.id] = {
             "id": planned.id,
-            "scenario": planned.cell.id,
+            "scenario": planned.condition.id,
             "method": key,
             "bootstrap": planned.bootstrap,
             "replications": max(before, planned.replications),
@@ -216,13 +258,16 @@ def extended(
         }
     definitions = {"scenarios": scenarios, "models": models, "methods": methods}
     commands = _with_command(manifest["commands"], plan, words)
+    manifest = with_metrics(manifest, metric_records(plan.metrics))
+    if exhibits := getattr(plan, "exhibits", None):
+        manifest = manifest | {"exhibits": paths.public(exhibits)}
     return with_series(manifest | definitions | {"commands": commands}, series.values())
 
 
 def remember_paths(plan: Plan, words: list[str]) -> None:
     """Note, outside the run folder, the paths that `extended` hides."""
-    specs = {series.contender.fingerprint: series.contender.spec for series in plan.series}
-    cohorts = {cell.cohort_file for cell in plan.cells}
+    specs = {series.labelled.fingerprint: series.labelled.config for series in plan.series}
+    cohorts = {condition.cohort_file for condition in plan.conditions}
     paths.remember([words, *specs.values(), *cohorts, _config_dir(plan)])
 
 
@@ -246,6 +291,7 @@ def _with_command(commands: list[dict[str, Any]], plan: Plan, words: list[str]) 
         versions |= {package: found.version} if found else {}
     words = [re.sub(r"^(\+*scheduler=).*", r"\1ADDRESS", str(word)) for word in words]
     command = paths.public({"words": words, "config_dir": _config_dir(plan), "versions": versions})
+    command |= {"python": True} if plan.python else {}
     if commands and commands[-1].items() >= command.items():
         return commands
     return [*commands, command | {"started": datetime.now(UTC).isoformat(timespec="seconds")}]

@@ -14,8 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.errors import InputError
-from simstudy.render.terminal import counted
+from simstudy.errors import InputError, counted
 from simstudy.study.storage import inventory, journal, manifest
 from simstudy.study.storage.inventory import NAMES, Inventory
 from simstudy.study.storage.journal import Journal, unless_damaged

@@ -3,16 +3,17 @@
 import errno
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from simstudy.errors import InputError, RunError, one_line
+from simstudy.errors import InputError, RunError, counted, one_line
 from simstudy.files import explain, replacing, set_aside
-from simstudy.render.terminal import counted, tell
+from simstudy.render.terminal import tell
+from simstudy.study.outcome import Finished
 from simstudy.study.planning.plan import Plan
 from simstudy.study.storage import journal, manifest, recovery, tables
 from simstudy.study.storage.conflicts import Replacement, following_moves, replacement
@@ -30,6 +31,9 @@ class Store:
     folder: Path
     manifest: Manifest
     journal: Journal
+
+    def add(self, fits: Sequence[Finished]) -> None:
+        self.journal.add(fits)
 
     def export(self) -> None:
         """Bring the Parquet tables up to date with the journal."""
@@ -98,7 +102,7 @@ def stored_manifest(folder: Path) -> Manifest:
 
 def located(plan: Plan) -> Plan:
     """The plan, with the ids under which its folder already knows its cohorts."""
-    if any(cell.cohort_file for cell in plan.cells) and _holds_a_run(plan.folder):
+    if any(condition.cohort_file for condition in plan.conditions) and _holds_a_run(plan.folder):
         return following_moves(plan, stored_manifest(plan.folder))
     return plan
 
