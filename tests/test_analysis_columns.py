@@ -128,6 +128,8 @@ def test_every_reason_for_censoring_in_a_cdisc_flag_is_censoring():
         ("event", "status", (1, 2), "with event_level=LEVEL"),
         ("treatment", "placebo", (1, 0), "with treated='0'"),
         ("treatment", "arm", ("usual", "active"), "with treated='active'"),
+        ("treatment", "arm", ("S", "N"), "with treated=LEVEL"),
+        ("treatment", "sex", ("F", "M"), "with treated=LEVEL"),
         ("treatment", "arm", (2, 1), "with treated=LEVEL"),
     ],
 )

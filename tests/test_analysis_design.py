@@ -82,7 +82,7 @@ def test_later_outcomes_are_all_named_at_once_and_either_option_settles_them(lat
 def test_a_later_outcome_is_found_in_whole_years_in_a_small_trial_and_beyond_the_time():
     years = TRIAL.assign(time=np.ceil(TRIAL.time / 365), r=np.ceil(RTIME / 365))
     assert suspects(years) == ["r"]
-    small, rtime, _ = trial(80)
+    small, rtime, _ = trial(60)
     assert suspects(small.assign(r=rtime)) == ["r"]
     to_relapse = TRIAL.assign(time=RTIME, event=RELAPSED, d=TRIAL.time, died=TRIAL.event)
     assert suspects(to_relapse) == ["d", "died"]
@@ -168,7 +168,13 @@ def test_numbers_that_start_again_in_each_centre_identify_a_subject_together():
 
 @pytest.mark.parametrize(
     ("start", "stop"),
-    [("entry", "futime"), ("tstart", "tstop"), ("time1", "time2"), ("age_entry", "age_exit")],
+    [
+        ("entry", "futime"),
+        ("tstart", "tstop"),
+        ("time1", "time2"),
+        ("age_entry", "age_exit"),
+        ("age_at_entry", "age_last"),
+    ],
 )
 @pytest.mark.parametrize("left_out", [False, True])
 def test_delayed_entry_is_refused_even_if_the_entry_is_no_covariate(start, stop, left_out):
@@ -185,6 +191,11 @@ def test_no_ordinary_cohort_is_stopped_or_loses_a_column(seeds):
     for seed in seeds:
         table = ordinary(seed)
         assert len(read(table).encoding.covariates) == table.shape[1] - 3
+
+
+def test_nor_is_a_sign_whose_carriers_all_survive():
+    table = TRIAL.assign(time=TRIAL.time.clip(0, 2000), event=TRIAL.event & (TRIAL.time < 2000))
+    assert "good" in read(table.assign(good=(TRIAL.time > 2000) & (TRIAL.age < 60))).cohort.names
 
 
 @pytest.mark.parametrize(("n", "extra"), [(30, 500), (300, 500), (20_000, 10)])

@@ -139,15 +139,15 @@ def prepare(frame: pd.DataFrame, layout: Layout) -> Data:
         columns[0].name, columns[0].index, layout,
     )  # fmt: skip
     # The design comes first: settling a column is wasted on a table that must be made anew.
-    independence.check_entry(records)
     later = post_baseline.later_times(records)
+    timed = {time.variable.name for time in later}
+    independence.check_entry(records, timed)
     used = {covariate.name for covariate in covariates.values()}
     factors = {covariate.name for covariate in covariates.values() if covariate.keys}
     independent = [tidy(frame.columns[j]) for j in others.places("independent")]
     ids = [Variable.of(others.column(j)) for j in others.places("id")]
     ends, copies = dict(post_baseline.ends(records)), post_baseline.copies(records, used, factors)
-    outcomes = {*(time.variable.name for time in later), *ends, *copies}
-    independence.check_subjects(records, ids, independent, outcomes)
+    independence.check_subjects(records, ids, independent, {*timed, *ends, *copies})
     notes += post_baseline.check_arms(records, later)
     if doubts:
         raise InputError(". Also, ".join(sorted(doubts)[:5]))

@@ -38,8 +38,11 @@ _CLUSTER = re.compile(
 _ROWS_EACH, _ROWS_EACH_IN_ONE_ARM = 6, 50
 
 
-def check_entry(records: Records) -> None:
-    """Refuse start and stop rows, and delayed entry, even if the start is no covariate."""
+def check_entry(records: Records, later: Collection[str]) -> None:
+    """Refuse start and stop rows, and delayed entry, even if the start is no covariate.
+
+    `later` are the columns whose values alone show them to be times in follow-up.
+    """
     layout, time = records.layout, records.time
     vouched = {fold(name) for name in layout.covariates or ()}
     for variable in records.variables:
@@ -50,14 +53,17 @@ def check_entry(records: Records) -> None:
         if not late.any() or ((start >= 0) & (start <= time)).mean() < 0.98:
             continue
         crossings = np.searchsorted(np.sort(time), start[late]).sum() / len(time)
-        if crossings < due or (start > time).sum() > crossings / 10:
+        if (crossings < due and variable.name not in later) or (
+            start > time
+        ).sum() > crossings / 10:
             continue
         raise InputError(
             f"{variable.name!r} seems to be when each row's follow-up starts, and is after 0 in "
             f"{counted(int(late.sum()), 'row')} ({rows(records.index, late, 3)}). Start and stop "
             "rows and delayed entry are not supported, and to count the time before the start as "
             "survived would bias the effect (immortal time); give each subject one row, with the "
-            "time from entry to the first event and the arm as it was at entry, and remove "
+            "time from entry (or from a landmark) to the first event and the arm as it was then, "
+            "and remove "
             f"{variable.name!r}; or, if it is a baseline measurement, name it in "
             f"{layout.option('covariates')}"
         )
@@ -65,7 +71,8 @@ def check_entry(records: Records) -> None:
 
 def _crossings_due(name: str, time_name: str) -> float | None:
     """How often a start so named would have to exceed other rows' times, for never exceeding its
-    own to mean something. `start_dose` needs more than `start`, and `tstart` beside `tstop` none.
+    own to mean something. `start` needs a few, `tstart` beside `tstop` none, and no number is
+    enough for `start_dose`.
     """
     own, other = words(name), words(time_name)
     rest = [word for word in own if not _START.fullmatch(word)]
@@ -77,7 +84,7 @@ def _crossings_due(name: str, time_name: str) -> float | None:
         return None
     if any(map(_STOP.fullmatch, other)) and rest == [w for w in other if not _STOP.fullmatch(w)]:
         return 0
-    return 3 if set(rest) <= {"t", "time"} else 12
+    return 3 if set(rest) <= {"t", "time"} else np.inf
 
 
 def check_subjects(

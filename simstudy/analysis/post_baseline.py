@@ -77,8 +77,10 @@ def _later_time(variable: Variable, records: Records, times: Floats) -> LaterTim
         share, rounding = (1e-6, 0) if unit == 1 else (0.02, unit * whole(x) + whole(time))
         slack = share * unit * x + rounding
         if sign := _sign(unit * x - slack, unit * x + slack, time, times, records.level):
-            if sign == _ABOVE and not timed and np.mean(abs(unit * x - time) <= slack) < 0.05:
-                continue  # the upper tail of censored times fits the copula too poorly
+            # The upper tail of censored times fits the copula too poorly to be the only sign.
+            gaps, equal = np.isnan(values).mean(), np.mean(abs(unit * x - time) <= slack)
+            if sign == _ABOVE and not (unit == 1 and (equal >= 0.05 or (timed and gaps > 0.1))):
+                continue
             apart = abs(unit * values - records.time) > share * unit * values + rounding
             return LaterTime(variable, sign, present & apart)
     return None
@@ -107,6 +109,9 @@ def _sign(low: Floats, high: Floats, time: Floats, times: Floats, level: float) 
         for share in (shorter, not_longer)
     )
     due_equal = max(due_not_below - due_above, 1)
+    others = (not_longer - shorter).sum() * len(times) - equal
+    if others < equal:  # the values match hardly any time but their own
+        due_equal = min(due_equal, 2 * (others + 3) / n)
     if (
         equal >= max(n / 10, 3 * due_equal)
         and pdtrc(equal - 1, 1.5 * due_equal) < level
@@ -306,9 +311,11 @@ def _follows(values: Floats, time: Floats, starts: Ints) -> bool:
         return False
     least, most = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
     if (most[:-1] <= least[1:]).all() or (least[:-1] >= most[1:]).all():
-        # A few subjects with a grave sign may well be the first to go.
-        rest = len(values) - counts(values).max()
-        return rest >= max(10, len(values) / 20) and (len(starts) >= 20 or (least == most).all())
+        # Those with a grave sign may be the first to go, and those with a good one all survive.
+        tied = counts(values)
+        if len(values) - tied.max() >= max(15, len(values) / 20):
+            return len(tied) >= 10 or bool((least == most).all())
+        return False
     # One stray row can make any two columns correlate, but not their ranks.
     return (
         correlation(values, time) ** 2 > 0.998

@@ -150,6 +150,8 @@ def treatments(column: Column, layout: Layout) -> tuple[Flags, Flags, Coding]:
     if not yes and not no:
         sides = [_side(key, _TREATED, _CONTROL) for key in levels.keys]
         bare = all(key in TRUTH for key in levels.keys)
+        if not bare and {"n", "f"} & set(levels.keys):
+            sides = [None] * len(sides)  # beside S or M, these are "new" and "female", not "no"
         if bare and _REVERSED_TREATMENT.fullmatch(fold(column.name)):
             sides = [None] * len(sides)
         if len(every) == 2 and sides.count(False) == 1 and not bare:
