@@ -16,6 +16,7 @@ from simstudy.cli import main
 from simstudy.errors import InputError
 from tests.cohort_files import read
 from tests.ordinary_cohorts import ordinary
+from tests.run_support import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::simstudy.DataWarning")
 
@@ -275,7 +276,7 @@ def survival(tmp_path_factory):
     code = (
         'for (n in commandArgs(TRUE)) write.csv(getExportedValue("survival", n), paste0(n, ".csv"))'
     )
-    subprocess.run([rscript, "-e", code, *LATER, *REFUSED], cwd=folder, check=True)
+    subprocess.run([rscript, "-e", code, *LATER, *REFUSED, *BASELINE], cwd=folder, check=True)
     return folder
 
 
@@ -296,3 +297,28 @@ def test_rs_data_sets_of_another_design_are_refused(survival, name):
 def test_so_are_their_repeated_subjects_under_another_name(survival, name):
     table = pd.read_csv(survival / f"{name}.csv", index_col=0).rename(columns={"id": "k"})
     assert "rows with the same 'k'" in refusal(table, **REFUSED[name][0])
+
+
+BASELINE = {
+    "flchain": (
+        "futime",
+        "death",
+        "sex",
+        "M",
+        "age sample.yr kappa lambda flc.grp creatinine mgus",
+    ),
+    "mgus2": ("futime", "death", "sex", "M", "age hgb creat mspike"),
+    "veteran": ("time", "status", "trt", 2, "celltype karno diagtime age prior"),
+    "myeloid": ("futime", "death", "trt", "B", "sex flt3"),
+}
+
+
+@pytest.mark.parametrize("name", BASELINE)
+def test_the_default_estimate_agrees_with_grf(survival, name):
+    *roles, treated, covariates = BASELINE[name]
+    peer = pd.read_csv(ROOT / "tests" / "data" / "r_cohorts.csv", index_col="cohort").loc[name]
+    found = simstudy.average_effect(
+        survival / f"{name}.csv", *roles, covariates.split(), horizon=peer.horizon, treated=treated
+    )
+    assert abs(found.estimate - peer.grf) < min(peer.grf_se, found.se)
+    assert found.se < 1.5 * min(peer.grf_se, peer.survfit_se)

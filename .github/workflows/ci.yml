@@ -21,4 +21,5 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
+      - uses: mamba-org/setup-micromamba@v2  # .ci/run installs R with it
       - run: .ci/run

@@ -22,7 +22,7 @@ from simstudy.methods.registry import merged
 from simstudy.parsing import read_value
 from simstudy.study.display import say
 
-_COLUMN_LISTS = ("covariates", "exclude", "factors", "id")
+_COLUMN_LISTS = ("covariates", "exclude", "factors", "id", "independent")
 
 
 def run(arguments: argparse.Namespace) -> None:
