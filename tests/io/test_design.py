@@ -16,6 +16,7 @@ from simstudy.cli import main
 from simstudy.errors import InputError
 from tests.cohort_files import read
 from tests.ordinary_cohorts import ordinary
+from tests.run_support import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::simstudy.DataWarning")
 
@@ -82,7 +83,7 @@ def test_later_outcomes_are_all_named_at_once_and_either_option_settles_them(lat
 def test_a_later_outcome_is_found_in_whole_years_in_a_small_trial_and_beyond_the_time():
     years = TRIAL.assign(time=np.ceil(TRIAL.time / 365), r=np.ceil(RTIME / 365))
     assert suspects(years) == ["r"]
-    small, rtime, _ = trial(80)
+    small, rtime, _ = trial(60)
     assert suspects(small.assign(r=rtime)) == ["r"]
     to_relapse = TRIAL.assign(time=RTIME, event=RELAPSED, d=TRIAL.time, died=TRIAL.event)
     assert suspects(to_relapse) == ["d", "died"]
@@ -168,7 +169,13 @@ def test_numbers_that_start_again_in_each_centre_identify_a_subject_together():
 
 @pytest.mark.parametrize(
     ("start", "stop"),
-    [("entry", "futime"), ("tstart", "tstop"), ("time1", "time2"), ("age_entry", "age_exit")],
+    [
+        ("entry", "futime"),
+        ("tstart", "tstop"),
+        ("time1", "time2"),
+        ("age_entry", "age_exit"),
+        ("age_at_entry", "age_last"),
+    ],
 )
 @pytest.mark.parametrize("left_out", [False, True])
 def test_delayed_entry_is_refused_even_if_the_entry_is_no_covariate(start, stop, left_out):
@@ -185,6 +192,11 @@ def test_no_ordinary_cohort_is_stopped_or_loses_a_column(seeds):
     for seed in seeds:
         table = ordinary(seed)
         assert len(read(table).encoding.covariates) == table.shape[1] - 3
+
+
+def test_nor_is_a_sign_whose_carriers_all_survive():
+    table = TRIAL.assign(time=TRIAL.time.clip(0, 2000), event=TRIAL.event & (TRIAL.time < 2000))
+    assert "good" in read(table.assign(good=(TRIAL.time > 2000) & (TRIAL.age < 60))).cohort.names
 
 
 @pytest.mark.parametrize(("n", "extra"), [(30, 500), (300, 500), (20_000, 10)])
@@ -264,7 +276,7 @@ def survival(tmp_path_factory):
     code = (
         'for (n in commandArgs(TRUE)) write.csv(getExportedValue("survival", n), paste0(n, ".csv"))'
     )
-    subprocess.run([rscript, "-e", code, *LATER, *REFUSED], cwd=folder, check=True)
+    subprocess.run([rscript, "-e", code, *LATER, *REFUSED, *BASELINE], cwd=folder, check=True)
     return folder
 
 
@@ -285,3 +297,28 @@ def test_rs_data_sets_of_another_design_are_refused(survival, name):
 def test_so_are_their_repeated_subjects_under_another_name(survival, name):
     table = pd.read_csv(survival / f"{name}.csv", index_col=0).rename(columns={"id": "k"})
     assert "rows with the same 'k'" in refusal(table, **REFUSED[name][0])
+
+
+BASELINE = {
+    "flchain": (
+        "futime",
+        "death",
+        "sex",
+        "M",
+        "age sample.yr kappa lambda flc.grp creatinine mgus",
+    ),
+    "mgus2": ("futime", "death", "sex", "M", "age hgb creat mspike"),
+    "veteran": ("time", "status", "trt", 2, "celltype karno diagtime age prior"),
+    "myeloid": ("futime", "death", "trt", "B", "sex flt3"),
+}
+
+
+@pytest.mark.parametrize("name", BASELINE)
+def test_the_default_estimate_agrees_with_grf(survival, name):
+    *roles, treated, covariates = BASELINE[name]
+    peer = pd.read_csv(ROOT / "tests" / "data" / "r_cohorts.csv", index_col="cohort").loc[name]
+    found = simstudy.average_effect(
+        survival / f"{name}.csv", *roles, covariates.split(), horizon=peer.horizon, treated=treated
+    )
+    assert abs(found.estimate - peer.grf) < min(peer.grf_se, found.se)
+    assert found.se < 1.5 * min(peer.grf_se, peer.survfit_se)
