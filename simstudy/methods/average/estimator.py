@@ -9,46 +9,35 @@ import numpy as np
 
 from simstudy.cohort import Cohort, Floats
 from simstudy.estimands import Estimand
-from simstudy.methods.base import Average, Method
+from simstudy.methods.base import Average, Method, Support
 from simstudy.methods.bootstrap import bootstrap
+from simstudy.methods.capabilities import AT_HORIZON, declares
 from simstudy.methods.context import Context
 from simstudy.methods.nuisance import transforms
-from simstudy.methods.nuisance.fits import Fits
+from simstudy.methods.nuisance.crossfit import CrossFit
 from simstudy.methods.nuisance.models import Censoring, Nuisance, Outcome, Treatment
-from simstudy.methods.nuisance.weights import describe_weights
 
 N = TypeVar("N", bound=Nuisance)
 
 
-@dataclass(frozen=True)
-class Support:
-    """What an estimate rests on. The weights are in the cohort's order."""
-
-    #: The estimand under (control, treated).
-    arm_values: list[float]
-    #: Each subject's inverse chance of their own arm; 1 without a treatment model.
-    treatment_weights: Floats
-    #: Their inverse chance of remaining uncensored; 1 without a censoring model.
-    censoring_weights: Floats
-
-
+@declares(estimands=AT_HORIZON)
 @dataclass(frozen=True)
 class Estimator(Method):
     """Estimates the difference, treated minus control, in RMST or in survival at a horizon.
 
-    The methods that take a `Fits` work in its order, and return nothing by subject. Other packages
-    call those that take the cohort.
+    `arm_values`, `estimate` and `variance` take the nuisances of the cohort sorted by time, from
+    `CrossFit.by_time`. Other packages call the methods that take the cohort.
     """
 
     @abstractmethod
-    def arm_values(self, fits: Fits) -> list[float]:
+    def arm_values(self, fits: CrossFit) -> list[float]:
         """The estimand under (control, treated)."""
 
-    def estimate(self, fits: Fits) -> float:
+    def estimate(self, fits: CrossFit) -> float:
         control, treated = self.arm_values(fits)
         return treated - control
 
-    def variance(self, fits: Fits) -> float | None:
+    def variance(self, fits: CrossFit) -> float | None:
         """The estimate's variance by a formula; None leaves it to the bootstrap."""
         return None
 
@@ -71,10 +60,10 @@ class Estimator(Method):
 
     def average(self, cohort: Cohort, estimand: Estimand, context: Context) -> Average:
         def statistic(cohort: Cohort, context: Context) -> float:
-            return self.estimate(Fits.of(cohort, estimand, context))
+            return self.estimate(CrossFit(cohort, estimand, context).by_time())
 
         self.check(estimand, cohort.names)
-        fits = Fits.of(cohort, estimand, context)
+        fits = CrossFit(cohort, estimand, context).by_time()
         estimate, diagnostics = float(self.estimate(fits)), self.diagnostics(fits)
         if (variance := self.variance(fits)) is not None:
             return Average.normal(estimate, float(np.sqrt(variance)), diagnostics)
@@ -83,33 +72,24 @@ class Estimator(Method):
             estimate, bootstrap(statistic, cohort, context, share=small), diagnostics
         )
 
-    def support(self, cohort: Cohort, estimand: Estimand, context: Context) -> Support:
-        fits, treatment = Fits.of(cohort, estimand, context), self.model(Treatment)
-        return Support(
-            self.arm_values(fits),
-            fits.in_cohort_order(fits.weights(treatment) if treatment else np.ones(len(cohort))),
-            fits.in_cohort_order(fits.censoring_weights(self.model(Censoring))),
+    def weights(self, fits: CrossFit) -> tuple[Floats, Floats]:
+        """Each subject's treatment and censoring weight, either of them 1 without its model."""
+        treatment, censoring = self.model(Treatment), self.model(Censoring)
+        ones = np.ones(len(fits.cohort))
+        return (
+            fits.treatment_weights(treatment) if treatment else ones,
+            fits.censoring_weights(censoring) if censoring else ones,
         )
 
-    def diagnostics(self, fits: Fits) -> dict[str, float]:
-        figures = {}
+    def support_in(self, cohort: Cohort, estimand: Estimand, context: Context) -> Support:
+        fits = CrossFit(cohort, estimand, context)
+        return Support(self.arm_values(fits.by_time()), *self.weights(fits))
+
+    def diagnostics(self, fits: CrossFit) -> dict[str, float]:
         treatment, censoring = self.model(Treatment), self.model(Censoring)
-        if treatment or censoring:
-            weight = fits.censoring_weights(censoring)
-            carrying, floored = np.ones(len(weight), bool), np.zeros(len(weight), bool)
-            if treatment:
-                weight = weight * fits.weights(treatment)
-                floored |= fits.assigned(treatment) < treatment.floor
-            if censoring:
-                # Under censoring weights, those with a known outcome stand for everyone.
-                carrying = fits.restricted.known
-                floored |= fits.uncensored(censoring) < censoring.floor
-                # Such subjects are mostly censored long before the floor can bind.
-                unfollowed = fits.reaching_horizon(censoring) < censoring.floor
-                figures["unfollowed"] = float(unfollowed.mean())
-            figures |= describe_weights(weight, fits.cohort.treatment, carrying, floored)
+        figures = fits.describe_weights(treatment, censoring) if treatment or censoring else {}
         if by_cell := [model for model in self.nuisances if model.learner == "saturated"]:
-            figures["empty_cells"] = float(empty := max(map(fits.empty_cells, by_cell)))
+            figures["empty_cells"] = float(empty := max(map(fits.fitter.empty_cells, by_cell)))
             if empty:
                 warnings.warn(
                     f"a saturated model has nobody to learn from in {empty:,} of its pairs of a "

@@ -6,8 +6,8 @@ import numpy as np
 
 from simstudy.identifiers import identified
 from simstudy.methods.average.estimator import Estimator, WithCensoring, WithTreatment
-from simstudy.methods.nuisance.fits import Fits
-from simstudy.methods.nuisance.models import Censoring, Treatment
+from simstudy.methods.nuisance.crossfit import CrossFit
+from simstudy.methods.nuisance.models import Censoring
 from simstudy.methods.nuisance.product_limit import LifeTable, at_risk_uncensored
 
 
@@ -15,17 +15,17 @@ from simstudy.methods.nuisance.product_limit import LifeTable, at_risk_uncensore
 class ProductLimit(Estimator):
     """At time t a subject weighs w / G(t), with either factor 1 where its model is absent."""
 
-    def life_tables(self, fits: Fits) -> list[LifeTable]:
+    def life_tables(self, fits: CrossFit) -> list[LifeTable]:
         time, censoring = fits.cohort.time, self.model(Censoring)
         event = fits.cohort.event & (time <= fits.estimand.at)
-        weight = fits.weights(t) if (t := self.model(Treatment)) else np.ones(len(time))
-        at_exit = weight * fits.censoring_weights(censoring)
+        weight, censoring_weight = self.weights(fits)
+        at_exit = weight * censoring_weight
         tables = []
-        for arm, members in enumerate(fits.arms):
+        for arm, members in enumerate(fits.fitter.arms):
             table = LifeTable.of(time[members], event[members], at_exit[members])
             if censoring:
                 at_risk = np.zeros_like(table.at_risk)
-                for rows, (curves,) in fits.blocks(arm, members, censoring):
+                for rows, (curves,) in fits.fitter.curves(arm, members, censoring):
                     at_risk += at_risk_uncensored(
                         table.times, time[rows], weight[rows], curves, censoring.floor
                     )
@@ -33,7 +33,7 @@ class ProductLimit(Estimator):
             tables.append(table)
         return tables
 
-    def arm_values(self, fits: Fits) -> list[float]:
+    def arm_values(self, fits: CrossFit) -> list[float]:
         return [float(t.curves().value(fits.estimand)[0]) for t in self.life_tables(fits)]
 
 
@@ -42,7 +42,7 @@ class ProductLimit(Estimator):
 class KaplanMeier(ProductLimit):
     """Needs a randomised treatment and independent censoring. The variance is Greenwood's."""
 
-    def variance(self, fits: Fits) -> float:
+    def variance(self, fits: CrossFit) -> float:
         return sum(table.greenwood(fits.estimand) for table in self.life_tables(fits))
 
 

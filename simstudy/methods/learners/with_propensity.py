@@ -8,6 +8,7 @@ from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.curves import Curves
 from simstudy.identifiers import identified
 from simstudy.methods.base import ArmModels, Classifier, CurveMethod, Learner, Model
+from simstudy.methods.capabilities import Capabilities
 from simstudy.methods.classifiers.super_learner import SuperLearner
 from simstudy.methods.context import Context
 from simstudy.methods.learners.bart.aft import MixtureBart
@@ -42,6 +43,10 @@ class WithPropensity(CurveMethod):
 
     learner: Learner = field(default_factory=MixtureBart)
     propensity: Classifier = field(default_factory=SuperLearner)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(super().capabilities, intervals=self.learner.capabilities.intervals)
 
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
         propensity = shared_propensity(self.propensity, cohort, context)

@@ -12,14 +12,15 @@ from simstudy.errors import FitError, unknown
 from simstudy.identifiers import identified
 from simstudy.methods.base import Classifier, CurveMethod, Learner
 from simstudy.methods.classifiers.logistic import Logistic
+from simstudy.methods.components import describe
 from simstudy.methods.learners.aft import Lognormal, Weibull
 from simstudy.methods.learners.cox import Cox
 from simstudy.methods.nuisance.transforms import FLOOR
-from simstudy.methods.registry import describe
 from simstudy.settings import Range
 from simstudy.streams import digest
 
 Special: TypeAlias = Literal["truth", "saturated"]
+Floor: TypeAlias = Annotated[float, Range(0, 0.5)]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Treatment(Nuisance):
 
     learner: Special | Classifier = field(default_factory=Logistic)
     #: The least chance of a subject's own arm that a weight uses.
-    floor: Annotated[float, Range(0, 0.5)] = 0.0
+    floor: Floor = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,18 @@
 """Fit a model of the outcome or of censoring, fold by fold, and predict everyone's curves."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstudy.cohort import ARMS, Cohort, Flags, Floats, Ints, Sample
+from simstudy.cohort import Cohort, Flags, Floats, Ints, Sample
 from simstudy.curves import Curves, GridCurves, HazardCurves, Posterior
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
-from simstudy.methods.base import CurveMethod, Learner, Model
+from simstudy.methods.base import ArmModels, CurveMethod, Learner, Model, fit_by_arm, training_rows
 from simstudy.methods.context import Context
 from simstudy.methods.nuisance import quadrature, saturated, transforms
 from simstudy.methods.nuisance.models import Censoring, Survival
-
-#: A model, and each subject's row among those that it was fitted to, or -1.
-Fitted: TypeAlias = tuple[Model, Ints]
 
 
 @dataclass(frozen=True)
@@ -69,55 +65,50 @@ def fit_survival(
     x, names = inputs.x, inputs.names
     if pooled:
         x, names = np.column_stack([x, treated]), (*names, "treatment")
-    sample = Sample(x, time, event, names)
+    data = Cohort(x, treated, time, event, names)
 
-    def fit_arms(member: Flags) -> list[Fitted]:
+    def fit_arms(member: Flags) -> ArmModels:
         if not isinstance(learner, Learner):
-            return _fit_together(learner, Cohort(x, treated, time, event, names), member, rng)
-        if pooled:
-            return [_fit(learner, sample, member, rng, "")] * 2
-        return [
-            _fit(learner, sample, member & (treated == arm), rng, f"{name} arm: ")
-            for arm, name in enumerate(ARMS)
-        ]
+            return _fit_together(learner, data, member, rng)
+        if not pooled:
+            return fit_by_arm(data, lambda sample, _: _fit(learner, sample, rng), member)
+        both = _fit(learner, Sample(x, time, event, names).take(np.flatnonzero(member)), rng)
+        return ArmModels(both, both, (training_rows(member),) * 2)
 
     fitted = [fit_arms(rows & (time >= 0)) for rows in inputs.training()]
 
     def curves(arm: int, rows: Ints) -> Curves:
-        fit, training = fitted[inputs.fold[rows[0]]][arm]
+        arms = fitted[inputs.fold[rows[0]]]
+        fit = arms.treated if arm else arms.control
         at = x.take(rows, axis=0)
         if pooled:
             at[:, -1] = arm
-        result = fit.predict_own(at, training[rows])
+        training = arms.training[arm][rows] if arms.training else np.full(len(at), -1)
+        result = fit.predict_own(at, training)
         if censoring and isinstance(result, Posterior):
             # Weights are needed at every event time, and each time would cost all the draws.
             times = quadrature.Grid.of(result, estimand.at).times[1:]
             return GridCurves(times, result.survival(times), linear=True)
         return result
 
-    return CurvePredictor(curves, inputs.fold, min(fit.block for pair in fitted for fit, _ in pair))
+    block = min(fit.block for arms in fitted for fit in (arms.control, arms.treated))
+    return CurvePredictor(curves, inputs.fold, block)
 
 
-def _fit(
-    learner: Learner, sample: Sample, member: Flags, rng: np.random.Generator, where: str
-) -> Fitted:
-    sample = sample.take(np.flatnonzero(member))
-    try:
-        if not len(sample):
-            raise FitError("no subjects to fit to")
-        model = learner.fit(sample, rng) if sample.event.any() else _NoEvents()
-    except FitError as error:
-        raise FitError(f"{where}{error}") from error
-    return model, np.where(member, np.cumsum(member) - 1, -1)
+def _fit(learner: Learner, sample: Sample, rng: np.random.Generator) -> Model:
+    if not len(sample):
+        raise FitError("no subjects to fit to")
+    return learner.fit(sample, rng) if sample.event.any() else _NoEvents()
 
 
 def _fit_together(
     method: CurveMethod, cohort: Cohort, member: Flags, rng: np.random.Generator
-) -> list[Fitted]:
+) -> ArmModels:
     """Each arm's model, from a method that learns from both arms at once."""
     context = Context(("nuisance", int(rng.integers(2**63))), bootstrap=0)
     arms = method.fit_arms(cohort.take(member), context)
+    if not arms.training:
+        return arms
     training = np.full((2, len(cohort)), -1)
-    if arms.training:
-        training[:, member] = arms.training
-    return [(arms.control, training[0]), (arms.treated, training[1])]
+    training[:, member] = arms.training
+    return replace(arms, training=(training[0], training[1]))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.cohort import Cohort, Floats, Ints
-from simstudy.errors import FitError
-from simstudy.methods import registry
+from simstudy.errors import FitError, FunctionError
 from simstudy.methods.base import Classifier, Probabilities
+from simstudy.methods.components import describe
 from simstudy.methods.context import Context
 
 
@@ -26,6 +26,12 @@ class Propensity:
         return scores
 
 
+def prefixed(model: str, error: FitError) -> FitError:
+    """`error`, with the name of the nuisance model that failed."""
+    kind = FunctionError if isinstance(error, FunctionError) else FitError
+    return kind(f"{model}: {error}")
+
+
 def shared_propensity(classifier: Classifier, cohort: Cohort, context: Context) -> Propensity:
     """The fit of `classifier` to the treatment; `cohort` must be the whole of the context's."""
 
@@ -33,9 +39,9 @@ def shared_propensity(classifier: Classifier, cohort: Cohort, context: Context) 
         try:
             model = classifier.fit(cohort.x, cohort.treatment, rng)
         except FitError as error:
-            raise FitError(f"propensity score: {error}") from error
+            raise prefixed("propensity score", error) from error
         scores = model.predict(cohort.x)
         scores.flags.writeable = False
         return Propensity(model, scores)
 
-    return context.shared(["propensity", registry.describe(classifier)], fit)
+    return context.shared(["propensity", describe(classifier)], fit)

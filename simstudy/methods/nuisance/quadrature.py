@@ -246,16 +246,18 @@ def _conditional_means(
 
 
 def inverse_survival(
-    curves: Curves, times: Floats, last: Ints, floor: float
+    curves: Curves, times: Floats, last: Ints, floor: float | Floats
 ) -> tuple[Interpolant, Ints]:
     """1 / max(S(t-), floor) at `times`, which start at zero, and each subject's last good column.
 
     That is `last`, or an earlier column if the table leaves the floor to the caller: from the
-    next column on, the subject's value is 1 / floor.
+    next column on, the subject's value is 1 / floor. Each subject may have a floor of their own.
     """
     if not isinstance(curves, HazardCurves):
         basis, group, weights = _basis(curves, len(last))
-        values = 1 / np.maximum(_survival(basis, just_before(times)), floor)
+        values = 1 / np.maximum(_survival(basis, just_before(times)), np.min(floor))
+        if np.ndim(floor):
+            last = _last_within(values, group, 1 / floor, last)
         return Interpolant(values[:, :, None], group, weights), last
 
     # The power series of exp(hazard * risk) separates time from subject, and nothing cancels.
@@ -265,9 +267,18 @@ def inverse_survival(
     reach = float((hazard[last] * risk).max())
     terms = int(reach + 6 * np.sqrt(reach)) + 9  # a Poisson tail below 1e-9 is left out
     group, place, starts, width = _panels(curves, _SERIES_PANEL)
-    lowest = np.minimum(np.exp(starts)[:, None] * hazard, ceiling)
+    lowest = np.minimum(np.exp(starts)[:, None] * hazard, ceiling.max())
     series = _products(lowest.ravel(), 1 / np.arange(1.0, terms)).reshape(*lowest.shape, terms)
     return Interpolant(series, group, _products(np.exp(place * width), np.ones(terms - 1))), last
+
+
+@kernel()
+def _last_within(values: Floats, group: Ints, most: Floats, last: Ints) -> Ints:
+    """Each subject's last column, up to `last`, in which their rising values are within `most`."""
+    out = last.copy()
+    for i in range(len(last)):
+        out[i] = min(last[i], np.searchsorted(values[group[i]], most[i], side="right") - 1)
+    return out
 
 
 @kernel()

@@ -101,11 +101,11 @@ def doubly_robust(
     outcome: Curves,
     censoring: Curves,
     estimand: Estimand,
-    floor: float = FLOOR,
+    floor: float | Floats = FLOOR,
 ) -> Floats:
     """Y_BJ / G(U), less the integral of Q d(1 / Sc) over times before U.
 
-    Its conditional mean is right if either set of curves is.
+    Its conditional mean is right if either set of curves is. Each subject may have their own floor.
     """
     cut, known, value = restrict(time, event, estimand)
     weight = 1 / np.maximum(uncensored(time, censoring, estimand), floor)
@@ -118,7 +118,8 @@ def doubly_robust(
     for rows in blocks(len(time), *sizes):
         means = ConditionalMeans.of(outcome.take(rows), len(rows), grid, estimand)
         q = means.common(inside)
-        w, stop = inverse_survival(censoring.take(rows), edges, last[rows], floor)
+        least = floor[rows] if isinstance(floor, np.ndarray) else floor
+        w, stop = inverse_survival(censoring.take(rows), edges, last[rows], least)
         # In the cell `stop`, follow-up ends or the floor is reached.
         integral = integrals(q, w, stop) + q.at(stop) * (weight[rows] - w.at(stop))
         imputed = np.where(known[rows], value[rows], means.own(cut[rows]))

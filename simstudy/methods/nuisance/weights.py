@@ -6,6 +6,13 @@ import numpy as np
 
 from simstudy.cohort import ARMS, Flags, Floats
 
+WEIGHT_BOUND = 0.8
+
+
+def weight_bound(size: int, factor: float = WEIGHT_BOUND) -> float:
+    """How many times a typical weight the largest may be, in an arm of `size` subjects."""
+    return max(factor * float(np.cbrt(size)), 1.0)
+
 
 def effective_size(weight: Floats) -> float:
     """Kish's effective sample size: that of an unweighted mean with the same precision."""

@@ -16,7 +16,7 @@ from simstudy.estimands import MEDIAN, Estimand
 from simstudy.methods.base import Classifier, CurveMethod, Probabilities
 from simstudy.methods.context import Context
 from simstudy.methods.nuisance import quadrature
-from simstudy.methods.nuisance.fits import Fits
+from simstudy.methods.nuisance.crossfit import CrossFit
 from simstudy.methods.nuisance.product_limit import at_risk_uncensored
 from simstudy.scenarios.scenario import load
 from tests.average_support import MODELS, RMST, SURVIVAL, average, confounded, every_model
@@ -299,7 +299,7 @@ def test_a_method_that_fits_both_arms_keeps_its_predictions_out_of_bag():
     cohort, forest = confounded(), method("rsf", trees=300, nodesize=1, mtry=6)
     cohort = replace(cohort, x=np.random.default_rng(1).random((400, 6)))
     model = method("gformula", outcome={"learner": BothArms(forest), "folds": 1}).outcome
-    fits = Fits.of(cohort, RMST, Context((1,)))
-    own = np.where(fits.cohort.treatment, *fits.means(model)[::-1])
+    fits = CrossFit(cohort, RMST, Context((1,)))
+    own = np.where(fits.cohort.treatment, *fits.outcome_means(model)[::-1])
     # The covariates are noise. In bag, a subject's prediction would follow their own time.
     assert np.corrcoef(own, fits.restricted.value)[0, 1] < 0.25

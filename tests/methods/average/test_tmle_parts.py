@@ -11,13 +11,13 @@ from scipy.special import expit, logit
 from scipy.stats import binomtest
 
 from simstudy.curves import HazardCurves
-from simstudy.methods.average.tmle.covariates import resistant
 from simstudy.methods.average.tmle.interval import difference_interval
-from simstudy.methods.average.tmle.likelihoods import Assignment
-from simstudy.methods.average.tmle.regression import regress
 from simstudy.methods.average.tmle.targeting import EventTimes, target
-from simstudy.methods.average.tmle.terms import Product, Step
 from simstudy.methods.learners.cox import RiskSets
+from simstudy.methods.nuisance.penalised.covariates import resistant
+from simstudy.methods.nuisance.penalised.likelihoods import Assignment
+from simstudy.methods.nuisance.penalised.regression import regress
+from simstudy.methods.nuisance.penalised.terms import Product, Step
 from simstudy.methods.regression.design import Design
 from tests.average_support import RMST, SURVIVAL
 
@@ -104,17 +104,17 @@ def test_terms_are_added_where_they_are_real_and_hardly_ever_by_chance():
     g, invented = np.random.default_rng(0), 0
     for _ in range(40):
         x = g.normal(size=(800, 5))
-        invented += bool(regress(Assignment(g.random(800) < expit(x[:, 0])), resistant(x)).terms)
+        invented += bool(regress(Assignment(g.random(800) < expit(x[:, 0])), resistant(x)[0]).terms)
     assert invented <= 5
     x = g.normal(size=(4000, 5))
     z = g.random(4000) < expit(0.6 * x[:, 1] * x[:, 3] + 2 * (x[:, 4] > 0) - 1)
-    assert {Product(1, 3), Step(4, 0.0)} <= set(regress(Assignment(z), resistant(x)).terms)
+    assert {Product(1, 3), Step(4, 0.0)} <= set(regress(Assignment(z), resistant(x)[0]).terms)
 
 
 def test_noise_is_shrunk_and_a_clear_predictor_is_not():
     g = np.random.default_rng(0)
     x = g.normal(size=(1500, 40))
-    columns = resistant(x)
+    columns = resistant(x)[0]
     slopes = regress(Assignment(g.random(1500) < expit(x[:, 0])), columns).coefficients
     assert slopes[0] * columns[0].std() == pytest.approx(1, abs=0.2)
     # Unpenalised, each of the others would have a standard error of 0.058.

@@ -51,8 +51,8 @@ def confounded(n, seed=1, tied=False):
 @pytest.mark.parametrize("estimand", [RMST, SURVIVAL])
 def test_it_recovers_effects_under_confounding_and_dependent_censoring(estimand, tied):
     cohort, truth = confounded(12_000, tied=tied)
-    model, true = small().fit(cohort, estimand, CONTEXT), truth(estimand)
-    average, effects = model.average(), model.effects()
+    model, true = small().fit_effects(cohort, estimand, CONTEXT), truth(estimand)
+    average, effects = model.average(), model.predict_own(cohort.x)
     assert abs(average.estimate - true.mean()) < 3 * average.se < true.mean() / 2
     assert rms(effects.effect - true) < 0.7 * true.std()  # a constant scores 1
     assert np.mean((effects.lower < true) & (true < effects.upper)) > 0.88
@@ -70,7 +70,7 @@ def test_the_average_effects_standard_error_is_its_spread():
 
 def test_effects_and_their_variances_follow_from_the_leaves():
     cohort, _ = confounded(300)
-    forest = small().fit(cohort, RMST, CONTEXT).forest
+    forest = small().fit_effects(cohort, RMST, CONTEXT).forest
     leaves = forest.trees.route(cohort.x, np.arange(300))
     effect, se = forest.predict(cohort.x, np.arange(300))
     for i in range(10):
@@ -93,7 +93,7 @@ def test_the_variance_stays_positive_however_far_the_noise_exceeds_the_signal():
 def test_without_censoring_the_scores_hold_the_outcome_itself():
     cohort, _ = confounded(300)
     cohort = replace(cohort, event=np.ones(300, bool))
-    model = small(propensity=0.4).fit(cohort, RMST, CONTEXT)
+    model = small(propensity=0.4).fit_effects(cohort, RMST, CONTEXT)
     mean = [0.6, 0.4] @ model.scores.means
     assert model.scores.residual + mean == pytest.approx(np.minimum(cohort.time, 2))
     treated = cohort.treatment.sum()
@@ -115,8 +115,8 @@ def test_it_agrees_with_grf():
     x = table[["a", "b", "c"]].to_numpy()
     treated, event = (table[name].to_numpy() == 1 for name in ("treatment", "event"))
     cohort = Cohort(x, treated, table.time.to_numpy(), event, ("a", "b", "c"))
-    model = method("csf").fit(cohort, RMST, CONTEXT)
-    effects, average = model.effects(), model.average()
+    model = method("csf").fit_effects(cohort, RMST, CONTEXT)
+    effects, average = model.predict_own(cohort.x), model.average()
     # The nuisance forests differ in detail, which may add as much again as a seed does.
     assert rms(effects.effect - table.effect) < 2 * rms(table.effect_reseeded - table.effect)
     width = (effects.upper - effects.lower).mean()
@@ -127,12 +127,12 @@ def test_it_agrees_with_grf():
 
 def test_a_pickled_model_predicts_for_new_subjects():
     (cohort, _), (new, truth) = confounded(6000), confounded(9000, seed=2)
-    model = pickle.loads(pickle.dumps(small().fit(cohort, SURVIVAL, CONTEXT)))
-    effects, true = model.effects(new.x), truth(SURVIVAL)
+    model = pickle.loads(pickle.dumps(small().fit_effects(cohort, SURVIVAL, CONTEXT)))
+    effects, true = model.predict(new.x), truth(SURVIVAL)
     assert rms(effects.effect - true) < 0.7 * true.std()
     assert rms(effects.control - np.exp(-np.exp(2 * new.x[:, 0] - 1.5))) < 0.07  # its SD is 0.18
     assert effects.effect == pytest.approx((effects.lower + effects.upper) / 2)
-    assert model.effects(new.x[-1:]).lower == effects.lower[-1]
+    assert model.predict(new.x[-1:]).lower == effects.lower[-1]
 
 
 def test_a_seed_fixes_the_result_and_the_time_unit_scales_it():
@@ -174,11 +174,11 @@ def test_arms_that_do_not_overlap_are_refused():
 def test_the_true_propensity_makes_it_an_oracle():
     cohort, truth = load("cui", setting=2, n=200).draw(1, 1)
     oracle = small(propensity="truth")
-    model = oracle.fit(cohort, RMST, replace(CONTEXT, truth=truth))
+    model = oracle.fit_effects(cohort, RMST, replace(CONTEXT, truth=truth))
     assert oracle.oracle and not small().oracle
     assert (model.scores.propensity == truth.propensity).all()
     with pytest.raises(InputError, match="simulated"):
-        oracle.fit(cohort, RMST, CONTEXT)
+        oracle.fit_effects(cohort, RMST, CONTEXT)
 
 
 def test_quantiles_and_bad_settings_are_refused():

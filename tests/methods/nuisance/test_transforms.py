@@ -152,3 +152,22 @@ def test_an_event_leaves_the_censoring_risk_set_before_a_tied_censoring():
     assert list(censored) == [False, True, False, False, False]
     assert 1 - 1e-12 < at[0] < 1
     assert list(at[1:]) == [1, 2, 3, 3]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_subject_may_have_a_floor_of_their_own(family, kind):
+    rng, n, estimand = np.random.default_rng(3), 40, Estimand(kind, 8.0)
+    times = np.arange(10.0)
+    (outcome, first), (censoring, second) = (step_curves(family, rng, n, times) for _ in range(2))
+    time, event = rng.choice(times, n), rng.random(n) < 0.5
+    floors, jumps = np.append(rng.uniform(0.3, 1, n - 1), 1.0), np.union1d(first, second)
+    assert (transforms.uncensored(time, censoring, estimand) < floors).sum() > 3
+    expected = [
+        by_definition(
+            time[i], event[i], outcome.take([i]), censoring.take([i]), jumps, estimand, floors[i]
+        )[2]
+        for i in range(n)
+    ]
+    found = transforms.doubly_robust(time, event, outcome, censoring, estimand, floors)
+    np.testing.assert_allclose(found, expected, atol=1e-5)

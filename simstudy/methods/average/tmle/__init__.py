@@ -12,9 +12,10 @@ from simstudy.methods.average.tmle.interval import arm_covariance, difference_in
 from simstudy.methods.average.tmle.nuisances import Nuisances
 from simstudy.methods.average.tmle.targeting import EventTimes, target
 from simstudy.methods.base import Average, Method
+from simstudy.methods.capabilities import AT_HORIZON, declares
 from simstudy.methods.context import Context
 from simstudy.methods.nuisance import transforms
-from simstudy.methods.nuisance.weights import effective_size
+from simstudy.methods.nuisance.weights import WEIGHT_BOUND, effective_size, weight_bound
 from simstudy.settings import Positive
 
 #: The fewest subjects of an arm for which the interval has been checked.
@@ -36,6 +37,7 @@ class TmleFit:
 
 
 @identified("methods.average.tmle.Tmle")
+@declares(estimands=AT_HORIZON, bounded=True)
 @dataclass(frozen=True)
 class Tmle(Method):
     """The difference in RMST or in survival at a horizon, between two targeted survival curves.
@@ -47,7 +49,7 @@ class Tmle(Method):
     """
 
     #: No weight exceeds a typical one by more than this times the cube root of the arm's size.
-    weight_bound: Positive = 0.8
+    weight_bound: Positive = WEIGHT_BOUND
 
     def check(self, estimand: Estimand, names: tuple[str, ...]) -> None:
         transforms.check_estimand(estimand)
@@ -72,7 +74,7 @@ class Tmle(Method):
         targeted, weights, unfollowed = [], np.empty(len(cohort)), 0
         for arm, rows in enumerate(arms):
             chance = models.propensity if arm else 1 - models.propensity
-            bound = max(self.weight_bound * np.cbrt(len(rows)), 1.0)
+            bound = weight_bound(len(rows), self.weight_bound)
             follow_up = EventTimes.of(cohort.time[rows], models.hazard.event[rows])
             curves = models.survival[arm], models.censoring[arm]
             targeted.append(target(follow_up, rows, *curves, chance, bound, estimand))

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from simstudy.cohort import Floats
-from simstudy.methods.average.tmle.likelihoods import SIGNS, StratifiedCox
-from simstudy.methods.average.tmle.regression import Regression
 from simstudy.methods.average.tmle.targeting import Targeted
+from simstudy.methods.nuisance.penalised.likelihoods import SIGNS, StratifiedCox
+from simstudy.methods.nuisance.penalised.regression import Regression
 
 #: An arm's variance leans toward that of a binary outcome, with the weight of this many events.
 _PRIOR = 0.1

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from simstudy.cohort import Cohort, Floats
 from simstudy.curves import HazardCurves
 from simstudy.estimands import Estimand
-from simstudy.methods.average.tmle.covariates import MAX_COLUMNS, reduced, resistant
-from simstudy.methods.average.tmle.likelihoods import Assignment, StratifiedCox
-from simstudy.methods.average.tmle.regression import Regression, regress
 from simstudy.methods.nuisance import transforms
+from simstudy.methods.nuisance.penalised.covariates import resistant
+from simstudy.methods.nuisance.penalised.likelihoods import Assignment, StratifiedCox
+from simstudy.methods.nuisance.penalised.regression import Regression, regress
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,7 @@ class Nuisances:
         assignment = Assignment(treated)
         hazard = StratifiedCox(time, event & (time <= estimand.at), treated)
         dropout = StratifiedCox(*transforms.censoring_data(time, event, estimand), treated)
-        covariates = resistant(cohort.x)
-        if len(covariates) > MAX_COLUMNS:
-            models = assignment, hazard, dropout
-            residuals = [model.residuals(covariates[:0], np.empty(0)) for model in models]
-            covariates = reduced(covariates, residuals)
+        covariates, _ = resistant(cohort.x, assignment, hazard, dropout)
         treatment, censoring = regress(assignment, covariates), regress(dropout, covariates)
         # Where weights are capped the outcome model must adjust instead, so it gets their terms.
         outcome = regress(

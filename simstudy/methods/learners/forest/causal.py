@@ -1,6 +1,7 @@
 """The causal survival forest of Cui, Kosorok, Sverdrup, Wager and Zhu (2023)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +12,8 @@ from simstudy.compiled import kernel
 from simstudy.errors import FitError, InputError
 from simstudy.estimands import Estimand
 from simstudy.identifiers import identified
-from simstudy.methods.base import Average, IndividualMethod
+from simstudy.methods.base import Average, EffectLearner, EffectModel, Support
+from simstudy.methods.capabilities import AT_HORIZON, declares
 from simstudy.methods.context import Context
 from simstudy.methods.effects import Effects
 from simstudy.methods.learners.forest.growing import Array
@@ -83,30 +85,38 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class CausalModel:
+class CausalModel(EffectModel):
     cohort: Cohort
     estimand: Estimand
     scores: Scores
     outcome: Neighbours
     forest: EffectForest
 
-    def _own(self) -> tuple[Floats, Floats]:
+    @cached_property
+    def _chance(self) -> Floats:
+        """Each subject's chance of the arm that they are in."""
+        return np.where(self.cohort.treatment, self.scores.propensity, 1 - self.scores.propensity)
+
+    @cached_property
+    def _out_of_bag(self) -> tuple[Floats, Floats]:
         return self.forest.predict(self.cohort.x, np.arange(len(self.cohort)))
 
-    def effects(self, x: Floats | None = None) -> Effects:
-        """Effects at the rows of `x` or, without it, out of bag for the cohort that was fitted.
+    def predict(self, x: Floats) -> Effects:
+        means = np.empty((2, len(x)))
+        for rows in blocks(len(x)):
+            for arm in (0, 1):
+                means[arm, rows] = self.outcome.predict(_under(x[rows], arm)).value(self.estimand)
+        return self._effects(*self.forest.predict(x), means)
 
-        The forest estimates only the difference. The two arms' values are set that far apart about
-        the outcome forest's mean of them, and moved together into the estimand's range.
+    def predict_own(self, x: Floats) -> Effects:
+        return self._effects(*self._out_of_bag, self.scores.means)
+
+    def _effects(self, effect: Floats, se: Floats, means: Floats) -> Effects:
+        """The forest estimates only the difference between the arms.
+
+        Their values are set that far apart about the outcome forest's mean of them, and moved
+        together into the estimand's range.
         """
-        if x is None:
-            (effect, se), means = self._own(), self.scores.means
-        else:
-            (effect, se), means = self.forest.predict(x), np.empty((2, len(x)))
-            for rows in blocks(len(x)):
-                for arm in (0, 1):
-                    curves = self.outcome.predict(_under(x[rows], arm))
-                    means[arm, rows] = curves.value(self.estimand)
         top = self.estimand.at if self.estimand.kind == "rmst" else 1.0
         room = np.maximum(top - np.abs(effect), 0.0) / 2
         control = np.clip(means.mean(axis=0), top / 2 - room, top / 2 + room) - effect / 2
@@ -115,28 +125,34 @@ class CausalModel:
 
     def average(self) -> Average:
         """The mean of the doubly robust scores, with their standard error."""
-        treated, scores = self.cohort.treatment, self.scores
-        chance = np.where(treated, scores.propensity, 1 - scores.propensity)
+        treated, scores, chance = self.cohort.treatment, self.scores, self._chance
         if impossible := np.count_nonzero(chance <= 0):
             raise FitError(f"the propensity gives {impossible} subjects no chance of their own arm")
-        effect, _ = self._own()
+        effect, _ = self._out_of_bag
         unexplained = scores.residual - (treated - scores.propensity) * effect
         gamma = effect + np.where(treated, 1, -1) * unexplained / chance
         se = gamma.std(ddof=1) / np.sqrt(len(gamma))
-        return Average.normal(float(gamma.mean()), float(se), self._diagnostics(chance))
+        return Average.normal(float(gamma.mean()), float(se), self._diagnostics())
 
-    def _diagnostics(self, chance: Floats) -> dict[str, float]:
+    def support(self) -> Support | None:
+        if not self._chance.all():
+            return None
+        censoring = 1 / np.maximum(self.scores.uncensored, transforms.FLOOR)
+        return Support(self.scores.means.mean(axis=1).tolist(), 1 / self._chance, censoring)
+
+    def _diagnostics(self) -> dict[str, float]:
         """The figures that the weighting estimators report, for the weights in the scores."""
         cohort, uncensored = self.cohort, self.scores.uncensored
-        weight = 1 / (chance * np.maximum(uncensored, transforms.FLOOR))
+        weight = 1 / (self._chance * np.maximum(uncensored, transforms.FLOOR))
         known = transforms.restrict(cohort.time, cohort.event, self.estimand).known
         figures = describe_weights(weight, cohort.treatment, known, uncensored < transforms.FLOOR)
         return figures | {"unfollowed": float(np.mean(self.scores.reaching < transforms.FLOOR))}
 
 
 @identified("methods.forest.causal.CausalSurvivalForest")
+@declares(estimands=AT_HORIZON, intervals=True)
 @dataclass(frozen=True)
-class CausalSurvivalForest(IndividualMethod):
+class CausalSurvivalForest(EffectLearner):
     """The effect on RMST or on survival at a horizon, as a function of the covariates.
 
     With e the propensity, m the outcome's mean given x, Y the doubly robust censoring
@@ -168,13 +184,10 @@ class CausalSurvivalForest(IndividualMethod):
     def check(self, estimand: Estimand, names: tuple[str, ...]) -> None:
         transforms.check_estimand(estimand)
 
-    def effects(self, cohort: Cohort, estimand: Estimand, context: Context) -> Effects:
-        return self.fit(cohort, estimand, context).effects()
-
     def average(self, cohort: Cohort, estimand: Estimand, context: Context) -> Average:
-        return self.fit(cohort, estimand, context).average()
+        return self.fit_effects(cohort, estimand, context).average()
 
-    def fit(self, cohort: Cohort, estimand: Estimand, context: Context) -> CausalModel:
+    def fit_effects(self, cohort: Cohort, estimand: Estimand, context: Context) -> CausalModel:
         self.check(estimand, cohort.names)
         known = transforms.restrict(cohort.time, cohort.event, estimand).known
         outcome, scores = self._nuisances(cohort, estimand, context)
@@ -194,7 +207,7 @@ class CausalSurvivalForest(IndividualMethod):
             return model.predict(cohort.x, np.arange(len(cohort)))
         if self.propensity != "truth":
             return np.full(len(cohort), self.propensity)
-        if context.truth is None:
+        if context.truth is None or context.truth.propensity is None:
             raise InputError(
                 "the propensity 'truth' needs a simulated cohort, whose truth is known"
             )

@@ -14,6 +14,7 @@ from simstudy.cohort import Floats, Sample
 from simstudy.curves import GridCurves
 from simstudy.identifiers import identified
 from simstudy.methods.base import Learner, Model
+from simstudy.methods.components import describe
 from simstudy.methods.context import Context
 from simstudy.methods.learners.forest.survival import SurvivalForest
 from simstudy.methods.learners.interpolation import Interpolation
@@ -23,7 +24,6 @@ from simstudy.methods.learners.networks.censoring import (
     marginal_censoring,
 )
 from simstudy.methods.learners.networks.pseudo import PseudoOutcomeInputs, pseudo_outcomes
-from simstudy.methods.registry import describe
 from simstudy.methods.regression.design import Design
 from simstudy.methods.regression.scaling import scaling
 from simstudy.settings import Count, NonNegative, Positive, Range

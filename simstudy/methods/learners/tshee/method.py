@@ -5,11 +5,10 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from simstudy.cohort import ARMS, Cohort, Floats, Ints
+from simstudy.cohort import Cohort, Floats, Ints
 from simstudy.curves import GridCurves
-from simstudy.errors import FitError
 from simstudy.identifiers import identified
-from simstudy.methods.base import ArmModels, Classifier, CurveMethod, Model
+from simstudy.methods.base import ArmModels, Classifier, CurveMethod, Model, require_events
 from simstudy.methods.classifiers.boosting import Boosting
 from simstudy.methods.classifiers.gam import LogisticGam
 from simstudy.methods.classifiers.logistic import Logistic
@@ -92,10 +91,7 @@ class Tshee(CurveMethod):
     revision: ClassVar[int] = 2
 
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
-        members = [cohort.treatment == arm for arm in (0, 1)]
-        for name, member in zip(ARMS, members, strict=True):
-            if not cohort.event[member].any():
-                raise FitError(f"{name} arm: no events among its {member.sum()} subjects")
+        require_events(cohort)
         edges, spells = discretise(cohort.time, cohort.event, self.bins)
         event, censoring = (
             Hazards.fit(library.learner(self.folds), cohort.x, cohort.treatment, at_risk, rng)
@@ -107,7 +103,8 @@ class Tshee(CurveMethod):
         propensity = shared_propensity(self.propensity, cohort, context)
 
         models = []
-        for arm, member in enumerate(members):
+        for arm in (0, 1):
+            member = cohort.treatment == arm
             periods = int(spells.length[member].max())
             last_time = float(cohort.time[member].max())
             own_edges = np.minimum(edges[:periods], last_time)

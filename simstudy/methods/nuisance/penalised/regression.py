@@ -10,8 +10,8 @@ import numpy as np
 
 from simstudy.cohort import Floats, Ints
 from simstudy.errors import FitError
-from simstudy.methods.average.tmle.likelihoods import Likelihood
-from simstudy.methods.average.tmle.terms import Term, candidates, expanded, screened
+from simstudy.methods.nuisance.penalised.likelihoods import Likelihood
+from simstudy.methods.nuisance.penalised.terms import Term, candidates, expanded, screened
 from simstudy.methods.regression.newton import Objective, Optimum, maximise, penalised
 
 #: For each block, the prior scale that counts as one observed coefficient.
