@@ -17,8 +17,8 @@ with each mark on a line of its own. RUN is a folder in the folder of runs. The 
                                 means; the rival `paper` is the best of Hu et al.'s twelve in each
                                 scenario, and `others` the best of all other methods
     tails RUN METHOD            coverage in the lowest, middle and highest propensity subclass
-    variance-ratios RUN         for labels X_baseline and X_...
-    misspecification RUN        for labels such as treatment_outcome_right
+    variance-ratios RUN         for a study with exhibits.baselines
+    misspecification RUN        for a study with exhibits.right_models
     replications RUN ...        scenarios, methods, replications and failures, by run and n
     verdicts RUN                on the eight findings of Hu et al.
     parts RUN                   the same, with the rule and the verdict of each part
@@ -56,15 +56,15 @@ import numpy as np
 
 from simstudy.errors import InputError, unknown
 from simstudy.papers.hu2021 import findings, readings, sections
-from simstudy.papers.hu2021.paper import METHODS, Paper
+from simstudy.papers.hu2021.paper import METHODS, Paper, labels
 from simstudy.papers.hu2021.tables import subclass_coverage
 from simstudy.papers.voinot import nuisances
 from simstudy.render.page import exhibits
 from simstudy.render.style import Figure
 from simstudy.render.table import Table, count, markdown_text, with_error
-from simstudy.report import build, metric_tables
+from simstudy.report import build, metric_tables, ranking
 from simstudy.report.ratios import ratio_table
-from simstudy.report.run import NAMES, Run
+from simstudy.report.run import Run
 
 ROOT = Path(__file__).resolve().parent.parent
 _OPTIONS = ("digits", "errors", "transpose", "title", "caption", "file")
@@ -76,7 +76,14 @@ _BLOCK = re.compile(
 )
 
 Items = Sequence[str | Table | Figure]
-_read = cache(build.read)
+
+
+@cache
+def _read(folder: Path) -> Run:
+    """A replication of Hu et al. has the methods marked that they do not have."""
+    run = Run.read(folder)
+    paper = Paper.of(run)
+    return replace(run, marked=paper.run.marked) if paper and paper.replicated else run
 
 
 @dataclass
@@ -118,7 +125,8 @@ def _paper(run: Run) -> Paper:
 
 
 def _metric(run: Run, name: str) -> str:
-    known = [metric for metric in NAMES if any(run.has(*pair, metric) for pair in run.pairs)]
+    names = dict.fromkeys([*(key[2] for key in run.summary), "cpu_seconds"])
+    known = [metric for metric in names if any(run.has(*pair, metric) for pair in run.pairs)]
     if name not in known:
         raise unknown("metric", name, known)
     return name
@@ -140,12 +148,14 @@ def metrics(ask: Request, first: str, *others: str) -> Items:
 
 
 def ranked(ask: Request) -> Items:
-    return [found.table(timed=False) for found in build.rankings(ask.run)]
+    paper = Paper.of(ask.run)
+    own = sections.rankings(paper) if paper and paper.replicated else []
+    return [found.table(timed=False) for found in own or ranking.rankings(ask.run)]
 
 
 def ratios(ask: Request, method: str, rival: str, *more: str) -> Items:
     run = ask.run
-    papers = [m for m in METHODS if m in run.methods and m != method]
+    papers = [label for label in labels(run).values() if label != method]
     size = "twelve" if len(papers) == len(METHODS) else f"{len(papers)} that were run"
     groups = {
         "paper": (f"the best of the paper's {size}", papers),
@@ -215,7 +225,7 @@ KINDS: dict[str, Callable[..., Items]] = {
     "variance-ratios": lambda ask: _tables(nuisances.variance_ratios(ask.run)),
     "misspecification": lambda ask: _tables(nuisances.misspecification(ask.run)),
     "replications": replications,
-    "verdicts": lambda ask: [sections.verdict_table(ask.paper)],
+    "verdicts": lambda ask: [sections.verdict_table(ask.paper, findings.findings(ask.paper))],
     "parts": lambda ask: [sections.parts_table(findings.findings(ask.paper))],
     "readings": compared_readings,
     "exhibit": exhibit,

@@ -69,7 +69,7 @@ def paper_coverage(s, method):
     return np.interp(np.arange(1, 51), known, values)
 
 
-def _manifest(series, target, replications, name, study):
+def _manifest(series, target, replications, name, study, configs):
     scenarios = {
         digest(settings)[:12]: {
             "name": name,
@@ -89,7 +89,12 @@ def _manifest(series, target, replications, name, study):
         "scenarios": scenarios,
         "models": {"model": _model()},
         "methods": {
-            m: {"label": m, "fingerprint": m, "config": {"method": m}, "resolved": {}}
+            m: {
+                "label": m,
+                "fingerprint": m,
+                "config": configs.get(m, {"method": m}),
+                "resolved": {},
+            }
             for _, m in series
         },
         "series": [
@@ -105,14 +110,16 @@ def _model():
     return Catalog().load("scenario", "hu2021")["model"]
 
 
-def store(folder, series, scores, groups=None, planned=None, name="made_up", study=None):
+def store(
+    folder, series, scores, groups=None, planned=None, name="made_up", study=None, configs=None
+):
     """Write a run. `scores` are (replication, series), and `groups` have subclasses last.
 
     A fit has failed where its `estimate` is NaN. Average effects have no `pehe`, and a truth of 1.
     """
     count = len(scores["estimate"])
     target = "individual" if "pehe" in scores else "average"
-    manifest = _manifest(series, target, planned or count, name, study)
+    manifest = _manifest(series, target, planned or count, name, study, configs or {})
     keys = pd.DataFrame(manifest["series"])[["scenario", "method"]]
     keys = keys.rename(columns={"scenario": "scenario_id"})
     ok = ~np.isnan(scores["estimate"])

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.errors import counted
 from simstudy.render import style
 from simstudy.render.page import Block
 from simstudy.render.style import Figure
 from simstudy.report import panels
 from simstudy.report.panels import Boxes
-from simstudy.report.run import Run, phrase, plural
+from simstudy.report.run import Run, phrase
 
 _MOST_FIGURES = 12
 _MOST_SIZES = 6
@@ -62,8 +63,8 @@ def estimates(run: Run) -> list[Block]:
 
 def zipped(run: Run, scenario: str, method: str) -> tuple[Any, Any, Any]:
     """The intervals' ends and whether they cover, ranked by how nearly they miss the truth."""
-    truth = run.truth(scenario)
-    estimate, lower, upper = (run.good(scenario, method, c) for c in ("estimate", "lower", "upper"))
+    columns = ("estimate", "lower", "upper", "truth")
+    estimate, lower, upper, truth = (run.good(scenario, method, column) for column in columns)
     with np.errstate(all="ignore"):
         reach = np.where(truth > estimate, upper - estimate, estimate - lower)
         distance = np.nan_to_num(np.abs(estimate - truth) / reach, posinf=np.inf)
@@ -86,7 +87,7 @@ def zip_plots(run: Run) -> list[Figure]:
     if len(pairs) > _MOST_ZIPS:
         largest = {group.scenarios[-1] for group in _series(run.only(dict(pairs)))}
         pairs = [pair for pair in pairs if pair[0] in largest][:_MOST_ZIPS]
-        caption += f" Drawn are {plural(len(pairs), 'case')} of {len(every):,}, at the largest n."
+        caption += f" Drawn are {counted(len(pairs), 'case')} of {len(every):,}, at the largest n."
     columns = panels.balanced(len(pairs), 4)
     width = min(style.WIDTH, 0.8 + 2.4 * columns)
     letters = int(14 * (width - 0.5) / columns)

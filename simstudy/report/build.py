@@ -1,26 +1,23 @@
 """Put a run's report together."""
 
 import hashlib
-from collections.abc import Sequence
+import inspect
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import simstudy
-from simstudy.errors import InputError
-from simstudy.papers.hu2021 import sections as hu
-from simstudy.papers.hu2021.paper import Paper
-from simstudy.papers.voinot import nuisances
+from simstudy.errors import InputError, counted
 from simstudy.render.page import INDEX, Block, Notice, Page, Section, is_current, write_page
-from simstudy.report import average, metric_tables, ranking, subclasses
+from simstudy.report import average, extensions, metric_tables, ranking, subclasses
 from simstudy.report.design import design
-from simstudy.report.run import Run, plural
+from simstudy.report.run import Run
 from simstudy.report.sweeps import sweeps
 from simstudy.study.storage import manifest, tables
 from simstudy.study.storage.store import refresh
 
-_SOURCES = (".py", ".html", ".csv")
 #: `simstudy analyze` writes a page in the same form, and leaves this file beside it.
 _ANALYSIS = ".subjects.json"
 
@@ -35,28 +32,35 @@ def write(folder: Path, out: Path) -> Path:
             raise InputError(
                 f"{folder} has no {path.name}; if its run has just begun, try again soon"
             )
-    code = (path for path in Path(simstudy.__file__).parent.rglob("*") if path.suffix in _SOURCES)
-    source = _digest([*stored, *sorted(code)])
+    functions = extensions.declared()
+    source = _source(stored, functions)
     if is_current(out, source):
         return out / INDEX
     # A wild estimate can overflow when it is squared; it is then shown as infinite.
     with np.errstate(over="ignore", invalid="ignore"):
-        return write_page(page(read(folder)), out, source)
+        return write_page(page(Run.read(folder), functions), out, source)
 
 
-def _digest(paths: Sequence[Path]) -> str:
-    digest = hashlib.sha256(simstudy.__version__.encode())
-    for path in paths:
+def _source(stored: Sequence[Path], functions: extensions.Declared) -> str:
+    """A key that changes with the results, and with the code that shows them."""
+    digest = hashlib.sha256(repr([simstudy.__version__, *functions]).encode())
+    for path in stored:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
+    # As for Python's own cache, a source's size and time stand for its content.
+    for status in map(Path.stat, sorted(_code(functions))):
+        digest.update(f"{status.st_size} {status.st_mtime_ns};".encode())
     return digest.hexdigest()
 
 
-def read(folder: Path) -> Run:
-    """A run, with any methods marked that the paper it replicates does not have."""
-    run = Run.read(folder)
-    paper = Paper.of(run)
-    return replace(run, marked=paper.run.marked) if paper and paper.replicated else run
+def _code(functions: extensions.Declared) -> Iterator[Path]:
+    folders = [Path(simstudy.__file__).with_name(name) for name in ("render", "metrics", "report")]
+    for module in map(inspect.getmodule, functions.values()):
+        if module and module.__file__:
+            yield Path(module.__file__)
+            folders += [Path(module.__file__).parent] if module.__package__ else []
+    for folder in folders:
+        yield from (path for path in folder.rglob("*.*") if "__pycache__" not in path.parts)
 
 
 def _notices(run: Run) -> list[Block]:
@@ -73,17 +77,13 @@ def _notices(run: Run) -> list[Block]:
     return notices
 
 
-def rankings(run: Run) -> list[ranking.Ranking]:
-    """A replication of Hu et al. is ranked on their main scenarios, at each n."""
-    paper = Paper.of(run)
-    return (hu.rankings(paper) if paper and paper.replicated else []) or ranking.rankings(run)
-
-
-def page(run: Run) -> Page:
-    paper = Paper.of(run)
-    replicated = paper if paper and paper.replicated else None
-    ranked = rankings(run)
-    lead = [*_notices(run), *(hu.verdict_summary(replicated) if replicated and ranked else [])]
+def page(run: Run, functions: extensions.Declared | None = None) -> Page:
+    """The report, with what these extensions add to it; by default, those that are installed."""
+    added = extensions.applied(extensions.declared() if functions is None else functions, run)
+    run = replace(run, marked={label for extension in added for label in extension.marked})
+    replication = any(extension.replication for extension in added)
+    ranked = [found for extension in added for found in extension.rankings] or ranking.rankings(run)
+    lead = [*_notices(run), *(block for extension in added for block in extension.lead)]
     parts: dict[str, Sequence[Block]] = {
         "Result": ranking.result(run, ranked, lead),
         "Design as run": design(run),
@@ -93,19 +93,15 @@ def page(run: Run) -> Page:
         parts["Accuracy against time"] = [ranking.cost_figure(run, ranked)]
         if run.target == "average":
             parts["Estimates"] = average.estimates(run)
-            parts["Misspecification"] = nuisances.misspecification(run)
-            parts["Variance ratios"] = nuisances.variance_ratios(run)
             parts["Coverage"] = average.zip_plots(run)
-        elif replicated:
-            parts["The paper's findings"] = hu.findings(replicated)
-            parts["The paper's tables and figures"] = hu.exhibits(replicated)
-        else:
+        elif not replication:
             parts["Subclasses"] = subclasses.figures(run)
-        parts["Against the published numbers"] = hu.comparison(paper) if paper else []
-        parts["Sweeps"] = sweeps(run, folded=bool(replicated))
+        for title, blocks in (item for extension in added for item in extension.sections.items()):
+            parts[title] = [*parts.get(title, ()), *blocks]
+        parts["Sweeps"] = sweeps(run, folded=replication)
 
     stored = run.manifest
-    sizes = f"{plural(len(run.scenarios), 'scenario')}, {plural(len(run.methods), 'method')}"
+    sizes = f"{counted(len(run.scenarios), 'scenario')}, {counted(len(run.methods), 'method')}"
     facts = f"{run.target.capitalize()} effects; {sizes}; replications: {run.replications()}."
     return Page(
         f"Study {stored['study']}" if stored["study"] else "Simulation study",

@@ -1,36 +1,27 @@
 """The design as it was run, in the order of Morris, White and Crowther's ADEMP."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from simstudy.errors import counted
+from simstudy.metrics import registry
 from simstudy.render.page import Block, Bullets, CodeBlock, Section
 from simstudy.render.table import Lines, Table, count, number, percent
-from simstudy.report.run import SHARES, Run, listed, phrase, plural
+from simstudy.report import subclasses
+from simstudy.report.metric_tables import tabulated
+from simstudy.report.run import SHARES, Run, listed, phrase
 from simstudy.scenarios.model import case_name
-from simstudy.study.storage.manifest import estimand_of
+from simstudy.study.storage.manifest import estimand_of, metrics_of
 
-_MEASURES = {
-    "individual": [
-        "PEHE: the root mean squared error of the estimated effects over a cohort's subjects, "
-        "averaged over replications.",
-        "Bias: the mean of estimated minus true effect. Relative bias divides it by the mean true "
-        "effect, and is unstable where that is near zero.",
-        "Regret: the mean of the true effect's size where the estimate has the wrong sign, and of "
-        "zero elsewhere.",
-        "Coverage: the share of subjects whose 95% interval holds their true effect.",
-        "Unreached: the share of subjects whose estimated quantile lies beyond the follow-up.",
-        "Subclasses: 50 groups at the quantiles of the true propensity; 1 is the lowest.",
-    ],
-    "average": [
-        "Bias: the mean estimate minus the true effect in the population.",
-        "Empirical SE: the standard deviation of the estimates. Model SE: the mean of the "
-        "standard errors that a method reports.",
-        "RMSE: the root of the mean squared error (MSE).",
-        "Coverage: the share of 95% intervals that hold the true effect.",
-    ],
+_BETTER = {"lower": " Lower is better.", "higher": " Higher is better."}
+#: What a scenario without formulas records of itself.
+_RECORDED: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "covariates": ("covariates given to methods", ", ".join),
+    "files": ("cohorts", lambda hashes: counted(len(hashes), "file")),
+    "truth_cohorts": ("true average effect", lambda k: f"the mean over {counted(k, 'cohort')}"),
 }
 _MCSE = (
     "Monte Carlo standard errors (MCSE) are taken across replications, by the delta method for "
@@ -94,11 +85,13 @@ def _mean(values: Any) -> float:
 
 def _models_table(run: Run) -> Table:
     records = [run.manifest["scenarios"][scenario] for scenario in run.scenarios]
-    rows = [
-        [name, *leaf]
-        for name, model in dict.fromkeys((record["name"], record["model"]) for record in records)
-        for leaf in _leaves(run.manifest["models"][model])
-    ]
+    parts: dict[tuple[str, ...], None] = {}
+    for name, model in dict.fromkeys((record["name"], record["model"]) for record in records):
+        parts |= {(name, *leaf): None for leaf in _leaves(run.manifest["models"][model])}
+    for record in records:
+        for key, (part, text) in _RECORDED.items():
+            parts |= {(record["name"], part, text(record[key])): None} if key in record else {}
+    rows = list(parts)
     header = ["Scenario", "Part", "Definition"]
     return Table("models", "The models that generate the data", header, rows, "", folded=True)
 
@@ -136,7 +129,7 @@ def _causes(run: Run, name: str, title: str, column: str, kept: Any) -> Table:
 def _failures(run: Run) -> list[Block]:
     made, failed = run.counts(run.pairs)
     frame = run.fits.frame
-    blocks: list[Block] = [f"{failed:,} of {plural(made, 'fit')} failed."]
+    blocks: list[Block] = [f"{failed:,} of {counted(made, 'fit')} failed."]
     if failed:
         blocks.append(_causes(run, "failures", "Failed fits", "message", ~frame.ok))
     if (warned := frame.warning.notna() & (frame.warning != "")).any():
@@ -157,15 +150,44 @@ def _estimands(run: Run) -> str:
     return f"The difference, treated minus control, in {listed(names, 12)}, {whose}."
 
 
+def _measure(run: Run, metric: str) -> str:
+    found = registry.describe(metric)
+    sentence = found.sentence
+    if metric not in registry.DESCRIPTIONS and (record := metrics_of(run.manifest).get(metric)):
+        source = ", ".join(filter(None, [record["source"], phrase(record.get("settings", {}))]))
+        sentence = f"{record.get('description', '')} The mean over fits of {source}.".strip()
+    best = "" if found.aim is None else f" It should be near {found.aim:g}."
+    return f"{found.title}: {sentence}{_BETTER.get(found.direction or '', best)}"
+
+
+def _measures(run: Run) -> list[Block]:
+    metrics, notes = tabulated(run), []
+    if run.target == "individual":
+        test_n = run.manifest.get("test_n")
+        whom = f"a test set of {test_n:,} fresh subjects" if test_n else "the cohort's own subjects"
+        notes.append(f"Each fit is scored on {whom}.")
+        if subclasses.stratified(run):
+            metrics += [metric for metric in subclasses.METRICS if metric not in metrics]
+            notes.append(
+                "Subclasses are 50 groups at the quantiles of the true propensity; 1 is the lowest."
+            )
+    return [Bullets([_measure(run, metric) for metric in metrics]), *notes]
+
+
+def _command(record: Mapping[str, Any]) -> str:
+    if record.get("python"):
+        return f"simstudy.run({', '.join(record['words'])})"
+    return shlex.join(["simstudy", "run", *record["words"]])
+
+
 def design(run: Run) -> list[Section]:
     manifest = run.manifest
     aim = (
-        f"To compare {plural(len(run.methods), 'estimator')} of {run.target} treatment effects on "
-        f"censored survival times, in {plural(len(run.scenarios), 'scenario')}."
+        f"To compare {counted(len(run.methods), 'estimator')} of {run.target} treatment effects on "
+        f"censored survival times, in {counted(len(run.scenarios), 'scenario')}."
     )
     fixed = [f"{part.shared}." for part in run.split(lambda settings: settings["scenario"])]
     versions = dict.fromkeys(phrase(command["versions"]) for command in manifest["commands"])
-    commands = [shlex.join(["simstudy", "run", *c["words"]]) for c in manifest["commands"]]
     sections: dict[str, list[Block]] = {
         "Aims": [aim],
         "Data-generating processes": [
@@ -176,10 +198,10 @@ def design(run: Run) -> list[Section]:
         ],
         "Estimands": [_estimands(run)],
         "Methods": [listed([run.label(m) for m in run.methods], 50) + ".", _methods_table(run)],
-        "Performance measures": [Bullets(_MEASURES[run.target]), _MCSE],
+        "Performance measures": [*_measures(run), _MCSE],
         "Failures": _failures(run),
         "Commands and software": [
-            CodeBlock("\n".join(commands)),
+            CodeBlock("\n".join(map(_command, manifest["commands"]))),
             *(f"Seed {manifest['seed']}; {text.replace('=', ' ')}." for text in versions),
         ],
     }

@@ -1,9 +1,14 @@
 """Tables of any run's metrics, by scenario and method."""
 
+import re
 from collections.abc import Callable, Sequence
 
+from simstudy.metrics import registry
+from simstudy.render.page import Block, Notice
 from simstudy.render.table import Cell, Lines, Table, count, number, significant, with_error
-from simstudy.report.run import NAMES, Run, phrase
+from simstudy.report.run import Run, phrase, title_of
+from simstudy.streams import digest
+from simstudy.study.storage.manifest import metrics_of
 
 _ERRORS = "Monte Carlo standard errors are in brackets."
 
@@ -21,8 +26,7 @@ def metric_cell(
     value, mcse, _ = run.value(scenario, method, metric)
     if digits is None and metric == "cpu_seconds":
         return Cell(significant(value, 2), {"": value, "mcse": mcse})
-    if digits is None:
-        digits = 3 if metric in ("coverage", "relative_bias", "unreached") else run.digits
+    digits = run.decimals(metric) if digits is None else digits
     return with_error(value, mcse, digits) if errors else number(value, digits)
 
 
@@ -68,6 +72,15 @@ def crossed(
     return Table(name, title, header, rows, caption.strip(), folded)
 
 
+def _file_name(metric: str) -> str:
+    """A user's metric may be called like another exhibit, or have any letters in its name."""
+    name = metric.replace("_", "-")
+    if metric in registry.DESCRIPTIONS:
+        return name
+    plain = re.sub(r"[^a-z0-9-]", "", name.lower())[:60]
+    return f"metric-{plain}" + ("" if plain == name else f"-{digest(metric)[:6]}")
+
+
 def metric_table(
     run: Run,
     metric: str,
@@ -77,14 +90,14 @@ def metric_table(
     folded: bool = False,
 ) -> Table:
     having = [m for m in run.methods if any(run.has(s, m, metric) for s in run.scenarios)]
-    view = run.only(methods=having) if metric in ("coverage", "width", "model_se") else run
-    digits = (
-        run.digits if digits is None and metric in ("estimate", "width", "model_se") else digits
-    )
+    # Any other metric is missing only where fits failed, which the table should show.
+    optional = metric in ("coverage", "width", "model_se") or metric not in registry.STANDARD
+    view = run.only(methods=having) if optional else run
+    digits = run.decimals(metric) if digits is None and metric != "cpu_seconds" else digits
     return crossed(
         view,
-        metric.replace("_", "-"),
-        NAMES[metric],
+        _file_name(metric),
+        title_of(metric),
         _ERRORS if errors and metric != "cpu_seconds" else "",
         lambda scenario, method: metric_cell(run, scenario, method, metric, digits, errors),
         transpose,
@@ -105,19 +118,39 @@ def metrics_table(
     return Table(
         "metrics",
         "Performance by scenario and method" if run.varying else "Performance",
-        [*run.varying, "Method", *(NAMES[metric] for metric in metrics), "Fits ok", "Failed"],
+        [*run.varying, "Method", *(title_of(metric) for metric in metrics), "Fits ok", "Failed"],
         rows,
         ((_ERRORS if errors else "") + run.footnote).strip(),
         folded=len(run.scenarios) > 1,
     )
 
 
-def performance(run: Run) -> list[Table]:
+def tabulated(run: Run) -> list[str]:
     metrics = ["estimate", *run.metrics] if run.target == "average" else [*run.metrics]
     if any(run.value(*pair, "unreached").value > 0 for pair in run.pairs):
         metrics.append("unreached")
-    if len(run.scenarios) == 1:
-        return [metrics_table(run, metrics)]
-    opened = (run.error, "bias") if len(run.pairs) <= 400 else ()
-    each = [metric_table(run, m, folded=m not in opened) for m in [*metrics, "cpu_seconds"]]
-    return [*sorted(each, key=lambda table: table.folded), metrics_table(run, metrics)]
+    return metrics
+
+
+def _gaps(run: Run, metric: str) -> list[Notice]:
+    """An added metric can lack a value where the fit itself succeeded."""
+    made, failed = run.counts(run.pairs)
+    if not (lacking := made - failed - sum(run.value(*pair, metric).n_ok for pair in run.pairs)):
+        return []
+    text = f"{title_of(metric)} has no value for {lacking:,} of the {made - failed:,} fits that "
+    text += "succeeded, and its means are over the rest."
+    if metric in metrics_of(run.manifest):
+        text += f" See the column {metric}_message of replications.parquet."
+    return [Notice(text)]
+
+
+def performance(run: Run) -> list[Block]:
+    metrics = tabulated(run)
+    named = dict.fromkeys([*metrics, *metrics_of(run.manifest)])
+    added = [metric for metric in named if metric not in registry.STANDARD]
+    blocks: list[Block] = [notice for metric in added for notice in _gaps(run, metric)]
+    if len(run.scenarios) > 1:
+        opened = (run.error, "bias", *added) if len(run.pairs) <= 400 else ()
+        each = [metric_table(run, m, folded=m not in opened) for m in [*metrics, "cpu_seconds"]]
+        blocks += sorted(each, key=lambda table: table.folded)
+    return [*blocks, metrics_table(run, metrics)]

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstudy.cohort import Floats
+from simstudy.errors import counted
+from simstudy.metrics.contrasts import FEWEST, Estimate, average, ratio
 from simstudy.render import style
 from simstudy.render.page import Block, Notice
 from simstudy.render.style import Figure
@@ -23,16 +24,15 @@ from simstudy.render.table import (
     with_bounds,
     with_error,
 )
-from simstudy.report import contrasts, panels
-from simstudy.report.contrasts import FEWEST, Estimate, ratio
-from simstudy.report.run import NAMES, Run, complete_blocks, listed, phrase, plural
+from simstudy.report import paired, panels
+from simstudy.report.run import Run, complete_blocks, listed, phrase, title_of
 
 _MOST_RANKINGS = 4
 
 
 class Place(NamedTuple):
     method: str
-    #: The geometric mean, over the scenarios, of its PEHE or RMSE.
+    #: The geometric mean, over the scenarios, of the metric that ranks.
     error: float
     log_ratio: Estimate
     lower: float
@@ -48,23 +48,23 @@ def geometric_mean(values: Sequence[float] | Floats) -> float:
         return float(np.exp(np.mean(np.log(values))))
 
 
-def pooled_error(run: Run, method: str) -> tuple[float, float]:
-    """A method's PEHE as a geometric mean over the scenarios, and its Monte Carlo error."""
-    logs = (contrasts.logarithm(contrasts.score(run, s, method)) for s in run.scenarios)
-    log = contrasts.average(logs)
-    return ratio(log.value), ratio(log.value) * log.mcse
-
-
 def places(run: Run, scenarios: Sequence[str], methods: Sequence[str]) -> list[Place]:
     """The methods from the best down. Each must have results in all of the scenarios."""
+    key = tuple(scenarios), tuple(methods)
+    if key not in run.ranked:
+        run.ranked[key] = _places(run, scenarios, methods)
+    return run.ranked[key]
+
+
+def _places(run: Run, scenarios: Sequence[str], methods: Sequence[str]) -> list[Place]:
     errors = {
         m: geometric_mean([run.value(s, m, run.error).value for s in scenarios]) for m in methods
     }
     order = sorted(methods, key=errors.__getitem__)
     found = []
     for method in order:
-        logs = (contrasts.log_ratio(run, s, method, order[0]) for s in scenarios)
-        log = contrasts.average(logs)
+        logs = (paired.log_ratio(run, s, method, order[0]) for s in scenarios)
+        log = average(logs)
         lower, upper = log.interval(max(len(order) - 1, 1))
         found.append(Place(method, errors[method], log, ratio(lower), ratio(upper)))
     return found
@@ -77,7 +77,7 @@ class Ranking:
     #: Such as "the 16 main scenarios at n = 500".
     scope: str
 
-    @cached_property
+    @property
     def places(self) -> list[Place]:
         return places(self.run, self.run.scenarios, self.run.methods)
 
@@ -88,7 +88,7 @@ class Ranking:
     def sentence(self) -> str:
         """The result. If the best is not from a replicated paper, also that among the paper's."""
         text = self._sentence(f"In {self.scope}")
-        own = [method for method in self.run.methods if method not in self.run.marked]
+        own = [method for method in self.run.methods if not self.run.is_marked(method)]
         if own and self.places[0].method not in own:
             among = Ranking(self.run.only(methods=own), self.scope)
             text += " " + among._sentence("Among the paper's methods")
@@ -96,7 +96,7 @@ class Ranking:
 
     def _sentence(self, start: str) -> str:
         run, (best, *rest) = self.run, self.places
-        error = NAMES[run.error]
+        error = title_of(run.error)
         size = rounded(best.error, run.digits)
         size = size if len(run.scenarios) == 1 else f"geometric mean {size}"
         if not rest:
@@ -118,7 +118,7 @@ class Ranking:
         )
 
     def table(self, name: str = "ranking", timed: bool = True) -> Table:
-        run, error, several = self.run, NAMES[self.run.error], len(self.run.scenarios) > 1
+        run, error, several = self.run, title_of(self.run.error), len(self.run.scenarios) > 1
         each = [{p.method: p for p in places(run, [s], run.methods)} for s in run.scenarios]
         rows = []
         for rank, place in enumerate(self.places, 1):
@@ -173,12 +173,12 @@ def _against(place: Place, best: bool) -> list[Cell]:
 
 
 def _headings(run: Run) -> list[str]:
-    gap = "PEHE" if run.target == "individual" else "MSE"
-    return [f"{NAMES[run.error]} (MCSE)", f"{gap} less the best's (MCSE)", *_AGAINST]
+    gap = title_of(run.error) if run.target == "individual" else "MSE"
+    return [f"{title_of(run.error)} (MCSE)", f"{gap} less the best's (MCSE)", *_AGAINST]
 
 
 def gap_cell(run: Run, scenario: str, method: str, rival: str, digits: int | None = None) -> Cell:
-    gap = contrasts.difference(run, scenario, method, rival)
+    gap = paired.difference(run, scenario, method, rival)
     # A squared error has twice the leading zeros.
     usual = run.digits if run.target == "individual" else max(2 * run.digits - 2, run.digits)
     return with_error(gap.value, gap.mcse, usual if digits is None else digits)
@@ -196,7 +196,7 @@ def rankings(run: Run, noun: str = "scenario", where: str = "") -> list[Ranking]
     present = {s: [m for m in run.methods if run.has(s, m)] for s in run.scenarios}
     found = []
     for scenarios, methods in complete_blocks(present)[:_MOST_RANKINGS]:
-        scope = f"the {plural(len(run.scenarios), noun)}"
+        scope = f"the {counted(len(run.scenarios), noun)}"
         if len(run.scenarios) == 1:
             scope = f"the {noun}"
         elif len(scenarios) == 1:
@@ -261,7 +261,7 @@ def result(run: Run, ranked: Sequence[Ranking], lead: Sequence[Block] = ()) -> l
 def cost_figure(run: Run, ranked: Sequence[Ranking]) -> Figure:
     shown = [(ranking, ranking.places[: panels.MOST_ROWS]) for ranking in ranked]
     methods = [m for m in run.methods if any(p.method == m for _, some in shown for p in some)]
-    error, columns = NAMES[run.error], min(len(ranked), 2)
+    error, columns = title_of(run.error), min(len(ranked), 2)
 
     def draw(figure: Any) -> None:
         for axes, (ranking, some) in zip(

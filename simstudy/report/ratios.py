@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from simstudy.metrics.contrasts import Estimate, average, ratio
 from simstudy.render.table import Cell, Table, rounded, with_bounds
-from simstudy.report import contrasts
-from simstudy.report.contrasts import Estimate, ratio
+from simstudy.report import paired
 from simstudy.report.metric_tables import failure_note, metric_cell
-from simstudy.report.run import NAMES, Run
+from simstudy.report.run import Run, title_of
 
 
 def _cell(log: Estimate, digits: int, strong: bool = False) -> Cell:
@@ -20,7 +20,7 @@ def ratio_table(
 ) -> Table:
     """`rivals` names groups of methods; each scenario's rival is the best of a group there."""
     run = run.only(s for s in run.scenarios if run.has(s, method))
-    error, keys = NAMES[run.error], run.varying or [""]
+    error, keys = title_of(run.error), run.varying or [""]
     logs: dict[str, list[Estimate]] = {name: [] for name in rivals}
     rows = []
     for scenario in run.scenarios:
@@ -32,7 +32,7 @@ def ratio_table(
                 filter(partial(run.has, scenario), group), key=errors.__getitem__, default=""
             )
             if best:
-                logs[name].append(contrasts.log_ratio(run, scenario, method, best))
+                logs[name].append(paired.log_ratio(run, scenario, method, best))
             row.append(_cell(logs[name][-1], digits) if best else Cell("–"))
             row += [run.label(best)] if len(group) > 1 else []
         rows.append(row)
@@ -41,7 +41,7 @@ def ratio_table(
     for name, group in rivals.items():
         which = len(group) > 1
         header += [f"Over {name}", *["Best method"] * which]
-        last += [_cell(contrasts.average(logs[name]), digits, True) if logs[name] else Cell("–")]
+        last += [_cell(average(logs[name]), digits, True) if logs[name] else Cell("–")]
         last += [""] * which
     caption = "Ratios are paired by replication, with 95% intervals; below 1 is better."
     if any(len(group) > 1 for group in rivals.values()):

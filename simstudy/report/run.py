@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,31 +13,14 @@ import pandas as pd
 
 from simstudy.cohort import Floats, Ints
 from simstudy.errors import InputError, unknown
+from simstudy.metrics import monte_carlo, registry
 from simstudy.render import style
 from simstudy.scenarios.model import case_name
 from simstudy.study.storage.manifest import Manifest, by_pair, estimand_of, read_manifest
 from simstudy.study.storage.tables import read_table
 
-#: The metrics that reports show, by target; the first is the one that ranks methods.
-METRICS = {
-    "individual": {
-        **{"pehe": "PEHE", "bias": "Bias", "regret": "Regret"},
-        **{"coverage": "Coverage", "width": "Interval width"},
-    },
-    "average": {
-        **{"rmse": "RMSE", "bias": "Bias", "empirical_se": "Empirical SE"},
-        **{"model_se": "Model SE", "coverage": "Coverage", "width": "Interval width"},
-    },
-}
-NAMES = {
-    **METRICS["individual"],
-    **METRICS["average"],
-    **{"estimate": "Mean estimate", "pehe_sd": "SD of PEHE", "relative_bias": "Relative bias"},
-    **{"unreached": "Unreached", "cpu_seconds": "CPU seconds"},
-}
 SHARES = ("treated_share", "censored_share", "extreme_propensity_share")
 _KEYS = ["scenario_id", "method"]
-_SCORES = {"individual": ("pehe", "truth", "coverage"), "average": ("estimate", "lower", "upper")}
 
 
 class Value(NamedTuple):
@@ -59,6 +42,9 @@ class Rows:
             self._columns[column] = self.frame[column].to_numpy()
         return self._columns[column][self._positions.get((scenario, method), slice(0))]
 
+    def renamed(self, keys: Mapping[str, str]) -> "Rows":
+        return Rows(self.frame.assign(method=self.frame.method.map(keys)))
+
 
 @dataclass(frozen=True)
 class Run:
@@ -72,15 +58,25 @@ class Run:
     #: The replications asked for, by scenario and method.
     planned: Mapping[tuple[str, str], int]
     looks: Mapping[str, style.Look]
-    #: Methods that a replicated paper does not have.
+    #: For each method, its name under `method` and the settings that the study gave it.
+    configs: Mapping[str, Mapping[str, Any]]
+    #: The labels of methods that a replicated paper does not have.
     marked: Collection[str] = ()
+    #: The labels of the methods that `renamed` gave other keys.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    #: Rankings already made, by scenarios and methods. All views of a run share them.
+    ranked: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
         manifest = read_manifest(folder)
         planned = {pair: item["replications"] for pair, item in by_pair(manifest).items()}
         words = [*_KEYS, "status", "message", "warning"]
-        numbers = ["replication", "cpu_seconds", *SHARES, *_SCORES[manifest["target"]]]
+        numbers = ["replication", "cpu_seconds", "truth", *SHARES]
+        if manifest["target"] == "individual":
+            numbers += [registry.headline("individual"), "coverage"]
+        else:
+            numbers += ["estimate", "lower", "upper"]
         fits = read_table(folder, "replications", columns=words + numbers, read_dictionary=words)
         fits["ok"] = fits.status == "ok"
         columns = [*_KEYS, "metric", *Value._fields]
@@ -95,6 +91,7 @@ class Run:
             methods,
             planned,
             style.looks(methods),
+            _configs(manifest),
         )
 
     @property
@@ -104,14 +101,15 @@ class Run:
     @property
     def error(self) -> str:
         """The metric that ranks methods."""
-        return next(iter(METRICS[self.target]))
+        return registry.headline(self.target)
 
     @cached_property
     def metrics(self) -> list[str]:
-        """Those that some method in view has."""
+        """The standard metrics and then the added ones, if some method in view has them."""
+        added = (metric for *_, metric in self.summary if metric not in registry.STANDARD)
         return [
             metric
-            for metric in METRICS[self.target]
+            for metric in dict.fromkeys([*registry.SHOWN[self.target], *added])
             if any(self.has(*pair, metric) for pair in self.pairs)
         ]
 
@@ -123,16 +121,28 @@ class Run:
     @cached_property
     def digits(self) -> int:
         """Decimals for numbers in the effect's units: a typical error gets three figures."""
-        errors = [self.value(*pair, self.error).value for pair in self.pairs]
-        errors = [error for error in errors if 0 < error < math.inf]
-        return min(max(2 - math.floor(math.log10(np.median(errors or [0.1]))), 1), 6)
+        return self._digits(self.error)
+
+    def _digits(self, metric: str) -> int:
+        sizes = [abs(self.value(*pair, metric).value) for pair in self.pairs]
+        sizes = [size for size in sizes if 0 < size < math.inf]
+        return min(max(2 - math.floor(math.log10(np.median(sizes or [0.1]))), 1), 6)
+
+    def decimals(self, metric: str) -> int:
+        """Nothing is known of the scale of a user's metric, so its own values decide."""
+        if metric not in registry.DESCRIPTIONS:
+            return self._users_digits.get(metric, 3)
+        return self.digits if registry.describe(metric).effect_units else 3
+
+    @cached_property
+    def _users_digits(self) -> dict[str, int]:
+        return {m: self._digits(m) for m in self.metrics if m not in registry.DESCRIPTIONS}
 
     def value(self, scenario: str, method: str, metric: str) -> Value:
         if metric == "cpu_seconds":
             seconds = self.good(scenario, method, metric)
-            if len(seconds) < 2:
-                return Value(seconds[0], math.nan, 1) if len(seconds) else Value()
-            return Value(seconds.mean(), seconds.std(ddof=1) / len(seconds) ** 0.5, len(seconds))
+            centre, mcse = monte_carlo.mean(seconds)
+            return Value(float(centre), float(mcse), len(seconds))
         return self.summary.get((scenario, method, metric), Value())
 
     def has(self, scenario: str, method: str, metric: str | None = None) -> bool:
@@ -153,11 +163,11 @@ class Run:
         return f"{min(done):,}" + (f" to {max(done):,}" if max(done) > min(done) else "")
 
     def losses(self, scenario: str, method: str) -> tuple[Ints, Floats]:
-        """The replications that succeeded, and the PEHE or the squared error of each."""
-        numbers = self.good(scenario, method, "replication")
+        """The replications that succeeded, and the error of each; an average's is squared."""
+        good = partial(self.good, scenario, method)
         if self.target == "individual":
-            return numbers, self.good(scenario, method, "pehe")
-        return numbers, (self.good(scenario, method, "estimate") - self.truth(scenario)) ** 2
+            return good("replication"), good(self.error)
+        return good("replication"), (good("estimate") - good("truth")) ** 2
 
     def truth(self, scenario: str) -> float:
         return self.manifest["scenarios"][scenario]["truth"]
@@ -175,12 +185,33 @@ class Run:
             {} if estimand.name == "median" else {at: estimand.at}
         )
 
+    def is_marked(self, method: str) -> bool:
+        return self.labels.get(method, method) in self.marked
+
     def label(self, method: str) -> str:
-        return f"{method} †" if method in self.marked else method
+        return self.labels.get(method, method) + " †" * self.is_marked(method)
 
     @property
     def footnote(self) -> str:
-        return " † Not from the paper." if set(self.marked) & set(self.methods) else ""
+        return " † Not from the paper." if any(map(self.is_marked, self.methods)) else ""
+
+    def renamed(self, keys: Mapping[str, str]) -> "Run":
+        """The view in which some methods are looked up by other keys. They keep their labels."""
+        if not keys:
+            return self
+        new = {method: keys.get(method, method) for method in self.configs}
+        return replace(
+            self,
+            fits=self.fits.renamed(new),
+            subclasses=self.subclasses.renamed(new),
+            summary={(s, new[m], metric): v for (s, m, metric), v in self.summary.items()},
+            methods=[new[method] for method in self.methods],
+            planned={(s, new[m]): count for (s, m), count in self.planned.items()},
+            looks={new[method]: look for method, look in self.looks.items()},
+            configs={new[method]: config for method, config in self.configs.items()},
+            labels={new[method]: self.labels.get(method, method) for method in new},
+            ranked={},
+        )
 
     def only(
         self, scenarios: Iterable[str] | None = None, methods: Iterable[str] | None = None
@@ -272,15 +303,25 @@ class Run:
         return phrase({k: v for k, v in first.items() if all(o.get(k) == v for o in others)})
 
 
+def _configs(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """Blocks may give one label different settings, or even different methods. Each counts."""
+    found: dict[str, dict[str, Any]] = {}
+    for record in manifest["methods"].values():
+        config, before = record["config"], found.get(record["label"], record["config"])
+        names = dict.fromkeys([before["method"], config["method"]])
+        found[record["label"]] = before | config | {"method": " or ".join(names)}
+    return found
+
+
+def title_of(metric: str) -> str:
+    return registry.describe(metric).title
+
+
 def phrase(settings: Mapping[str, Any]) -> str:
     return ", ".join(
         str(value) if key in ("scenario", "estimand") else f"{key}={case_name(value)}"
         for key, value in settings.items()
     )
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(words: Sequence[str], most: int = 8) -> str:

@@ -10,10 +10,10 @@ from simstudy.render import style
 from simstudy.render.style import Figure
 from simstudy.report import panels
 from simstudy.report.panels import Boxes
-from simstudy.report.run import NAMES, Run
+from simstudy.report.run import Run, title_of
 
 METRICS = ("relative_bias", "bias", "rmse", "regret")
-LABELS = NAMES | {"relative_bias": "Relative bias (%)"}
+LABELS = {m: title_of(m) + " (%)" * (m == "relative_bias") for m in METRICS}
 CAPTION = "Each box is over the propensity subclasses."
 _MOST_SCENARIOS = 4
 
@@ -92,14 +92,18 @@ def coverage(
     return Figure(name, title, draw, caption.strip(), height, width, folded)
 
 
-def figures(run: Run) -> Sequence[Figure]:
-    """For a run of a few scenarios. A constant propensity has one subclass, and nothing to show."""
-    scenarios = [
+def stratified(run: Run) -> list[str]:
+    """The scenarios with several subclasses, which a constant or unknown propensity lacks."""
+    return [
         scenario
         for scenario in run.scenarios
         if any(len(run.subclasses.of(scenario, m, "subclass")) > 1 for m in run.methods)
     ]
-    if not scenarios:
+
+
+def figures(run: Run) -> Sequence[Figure]:
+    """For a run of a few scenarios."""
+    if not (scenarios := stratified(run)):
         return []
     picks = np.linspace(0, len(scenarios) - 1, min(len(scenarios), _MOST_SCENARIOS)).round()
     titles = {scenarios[k]: run.title(scenarios[k]) for k in picks.astype(int)}

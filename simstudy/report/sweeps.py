@@ -4,24 +4,21 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from simstudy.errors import counted
+from simstudy.metrics import contrasts, registry
 from simstudy.render import style
 from simstudy.render.page import Block
 from simstudy.render.style import Figure
 from simstudy.report import panels
-from simstudy.report.ranking import geometric_mean
-from simstudy.report.run import NAMES, Run, complete_blocks, listed, phrase, plural
+from simstudy.report.run import Run, complete_blocks, listed, phrase, title_of
 from simstudy.scenarios.model import case_name
 
 _MOST_FIGURES = 12
 _MOST_LOOPS = 8
-_TARGETS = {"bias": 0.0, "coverage": 0.95}
-#: Averaged on the log scale, so that the scenario with the largest units does not decide.
-_GEOMETRIC = ("pehe", "rmse", "empirical_se", "model_se", "width", "cpu_seconds")
 
 Pairs = Sequence[tuple[str, str]]
 
@@ -75,24 +72,48 @@ def _scenario_sweep(run: Run, key: str) -> Sweep | None:
     return Sweep(key, levels, lines, looks, caption + view.footnote)
 
 
-def _method_sweeps(run: Run) -> Iterator[Sweep]:
-    """A swept method has labels such as rsf[mtry=2,nodesize=5]."""
-    found: dict[str, dict[str, dict[Any, str]]] = defaultdict(lambda: defaultdict(dict))
+def _given(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A method's settings by their dotted paths."""
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from _given(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _method_lines(run: Run) -> dict[str, dict[str, dict[Any, str]]]:
+    """By setting, the lines of methods that differ in it alone: the label at each of its values."""
+    groups: dict[tuple[str, frozenset[tuple[str, str]]], dict[Any, str]] = defaultdict(dict)
     for method in run.methods:
-        if match := re.fullmatch(r"(.*?)\[([\w.]+=.*)\]", method):
-            items = (item.partition("=") for item in re.split(r",(?=[\w.]+=)", match[2]))
-            settings: dict[str, Any] = {key: value for key, _, value in items}
-            for key, level in settings.items():
-                with suppress(ValueError):
-                    level = float(level)
-                rest = phrase(dict(_without(settings, key)))
-                found[key][f"{match[1]}[{rest}]" if rest else match[1]][level] = method
-    for key, lines in found.items():
+        given = dict(_given(run.configs[method]))
+        del given["method"]
+        for key, value in given.items():
+            # A list of names, such as a model's covariates, is a design and not a level.
+            if not (isinstance(value, list) and any(isinstance(item, str) for item in value)):
+                rest = {k: case_name(v) for k, v in given.items() if k != key}
+                rest["method"] = run.configs[method]["method"]
+                level = value if _numeric([value]) else case_name(value)
+                groups[key, frozenset(rest.items())].setdefault(level, method)
+    found: dict[str, dict[str, dict[Any, str]]] = defaultdict(dict)
+    for (key, shared), line in groups.items():
+        if len(line) > 1:
+            rest = dict(sorted(shared))
+            name = rest.pop("method")
+            found[key][f"{name}[{phrase(rest)}]" if rest else name] = line
+    return found
+
+
+def _numeric(levels: Sequence[Any]) -> bool:
+    return all(isinstance(v, int | float) and not isinstance(v, bool) for v in levels)
+
+
+def _method_sweeps(run: Run) -> Iterator[Sweep]:
+    for key, lines in _method_lines(run).items():
         levels = list(dict.fromkeys(level for line in lines.values() for level in line))
-        levels = sorted(levels) if all(isinstance(v, float) for v in levels) else levels
+        levels = sorted(levels) if _numeric(levels) else levels
         methods = [method for line in lines.values() for method in line.values()]
         scenarios = [s for s in run.scenarios if all((s, m) in run.planned for m in methods)]
-        if len(levels) > 1 and scenarios:
+        if scenarios:
             points = {
                 name: [[(s, line[v]) for s in scenarios if v in line] for v in levels]
                 for name, line in lines.items()
@@ -107,15 +128,11 @@ def point(run: Run, pairs: Pairs, metric: str) -> tuple[float, float]:
     """A mean over scenarios. Errors of those that share cohorts are added, as an upper bound."""
     if not pairs:
         return math.nan, math.nan
-    values, mcses = np.array([run.value(*pair, metric)[:2] for pair in pairs]).T
-    centre = float(values.mean())
-    if metric in _GEOMETRIC and (values > 0).all():
-        centre = geometric_mean(values)
-        mcses = mcses * centre / values
-    errors: dict[Any, float] = defaultdict(float)
-    for (scenario, _), mcse in zip(pairs, mcses, strict=True):
-        errors[run.cohorts(scenario)] += mcse
-    return centre, math.hypot(*errors.values()) / len(pairs)
+    terms = [contrasts.lone(*run.value(s, m, metric), run.cohorts(s)) for s, m in pairs]
+    # On the log scale, the scenario with the largest units does not decide.
+    geometric = registry.describe(metric).scale and all(term.value > 0 for term in terms)
+    pooled = contrasts.geometric_mean(terms) if geometric else contrasts.average(terms)
+    return pooled.value, pooled.mcse
 
 
 def _level_axis(axes: Any, levels: Sequence[Any], numeric: bool, letters: int) -> None:
@@ -144,14 +161,15 @@ def _sweep_figure(run: Run, sweep: Sweep, name: str, folded: bool) -> Figure:
     points = {m: p for m, p in points.items() if m == run.error or np.isfinite(p[..., 0]).any()}
     notes = []
     if any(len(pairs) > 1 for line in lines.values() for pairs in line):
-        notes.append("Means are geometric, except those of bias, regret and coverage.")
+        plain = [title_of(metric) for metric in points if not registry.describe(metric).scale]
+        notes.append(f"Means are geometric, except those of {listed(plain)}.")
     for metric in (metric for metric in points if metric != "cpu_seconds"):
         values, note = panels.capped(points[metric][..., 0])
         points[metric][values != points[metric][..., 0], 1] = np.nan
         points[metric][..., 0] = values
-        notes += [f"Values of {NAMES[metric]} {note}"] if note else []
+        notes += [f"Values of {title_of(metric)} {note}"] if note else []
     columns = panels.balanced(len(points), 4)
-    numeric = all(isinstance(v, int | float) and not isinstance(v, bool) for v in sweep.levels)
+    numeric = _numeric(sweep.levels)
     x = np.array(sweep.levels if numeric else range(len(sweep.levels)), dtype=float)
 
     def draw(figure: Any) -> None:
@@ -163,11 +181,11 @@ def _sweep_figure(run: Run, sweep: Sweep, name: str, folded: bool) -> Figure:
                 axes.plot(x, values, color=colour, marker=marker, markersize=3.5, linewidth=0.9)
                 bars = np.array([values - errors, values + errors, np.full(len(x), np.nan)])
                 axes.plot(x.repeat(3), bars.T.ravel(), color=colour, linewidth=0.6)
-            if metric in _TARGETS:
-                axes.axhline(_TARGETS[metric], color=style.GREY, linewidth=0.7, linestyle="--")
-            panels.scale(axes.yaxis, points[metric][..., 0], math.inf if metric in _TARGETS else 15)
+            if (aim := registry.describe(metric).aim) is not None:
+                axes.axhline(aim, color=style.GREY, linewidth=0.7, linestyle="--")
+            panels.scale(axes.yaxis, points[metric][..., 0], 15 if aim is None else math.inf)
             _level_axis(axes, sweep.levels, numeric, 96 // columns)
-            axes.set(title=NAMES[metric], xlabel=style.short(sweep.setting, 28))
+            axes.set(title=style.short(title_of(metric), 28), xlabel=style.short(sweep.setting, 28))
         style.legend(figure, {label: sweep.looks[label] for label in lines}, line=True)
 
     caption = " ".join([sweep.caption, *notes, "Bars reach one Monte Carlo standard error."])
@@ -204,7 +222,7 @@ def _nested_loop(run: Run, name: str) -> Figure:
             if len(scenarios) <= 100:
                 top.plot(edges[:-1] + 0.5, row, marker, color=colour, markersize=2.5)
         panels.scale(top.yaxis, values, spread=10, most=6)
-        top.set(ylabel=NAMES[run.error], xticks=[], xlim=(0, len(scenarios)))
+        top.set(ylabel=title_of(run.error), xticks=[], xlim=(0, len(scenarios)))
         top.grid(True, axis="y")
         steps = np.array([position(scenario) for scenario in scenarios]).T
         for k, key in enumerate(loops):
@@ -217,8 +235,8 @@ def _nested_loop(run: Run, name: str) -> Figure:
         style.legend(figure, {run.label(m): run.looks[m] for m in methods}, line=True)
 
     caption = (
-        f"{NAMES[run.error]} in each of {plural(len(scenarios), 'scenario')}, at {run.shared}. The "
-        "steps below give each scenario's settings, rising in the order listed."
+        f"{title_of(run.error)} in each of {counted(len(scenarios), 'scenario')}, at {run.shared}. "
+        "The steps below give each scenario's settings, rising in the order listed."
     ) + (note and f" Values {note}")
     if len(run.methods) > len(methods):
         caption += f" Only the first {len(methods)} of {len(run.methods):,} methods are drawn."
@@ -246,5 +264,5 @@ def sweeps(run: Run, folded: bool = False) -> list[Block]:
                 figures.append(_sweep_figure(part, sweep, unique(f"sweep-{sweep.setting}"), folded))
             else:
                 skipped += 1
-    note = f"{plural(skipped, 'more sweep')} not drawn; the tables above have all the numbers."
+    note = f"{counted(skipped, 'more sweep')} not drawn; the tables above have all the numbers."
     return [*figures, note] if skipped else figures

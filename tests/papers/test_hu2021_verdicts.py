@@ -1,15 +1,19 @@
 """The verdicts on Hu et al., from made-up results for which the answer is known."""
 
+from dataclasses import replace
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
+from simstudy.metrics.contrasts import lone
 from simstudy.papers.hu2021 import figures, readings, sections, tables
-from simstudy.papers.hu2021.claims import FAILS, HOLDS, OPEN, Claim, Finding, Part
+from simstudy.papers.hu2021.claims import FAILS, HOLDS, OPEN, Claim, Finding, FindingPart
 from simstudy.papers.hu2021.findings import findings
 from simstudy.papers.hu2021.paper import METHODS, Paper
 from simstudy.render.page import exhibits
-from simstudy.report import build
-from simstudy.report.contrasts import lone
+from simstudy.report import build, ranking
+from simstudy.report.run import Run
 from tests.report_support import (
     PLAIN,
     csv_rows,
@@ -22,7 +26,7 @@ from tests.report_support import (
 
 
 def paper_of(folder, **options):
-    return Paper.of(build.read(hu_run(folder, **options)))
+    return Paper.of(Run.read(hu_run(folder, **options)))
 
 
 def verdicts(paper):
@@ -128,20 +132,20 @@ def test_what_was_not_run_cannot_hold_but_what_was_can_fail(tmp_path):
     series = [(s, m) for s, m in hu_series() if s["n"] == 500 and s["overlap"] == 1]
     paper = paper_of(tmp_path, series=series, **scaled(0.5, lambda s, m: m == "rsf"))
     assert verdicts(paper) == [OPEN, FAILS, OPEN, OPEN, OPEN, OPEN, HOLDS, OPEN]
-    assert "of the paper's 64 scenarios" in sections.verdict_summary(paper)[0].text
+    assert "of the paper's 64 scenarios" in sections.extension(paper.run).lead[0].text
 
 
 def test_one_chance_miss_among_many_comparisons_contradicts_nothing():
     def verdict(others):
         claims = [Claim("", lone(z, 1, 1000), "time", above=0) for z in [-2.5, *[9] * others]]
-        return Finding("", [Part("", "", claims)], []).verdict()
+        return Finding("", [FindingPart("", "", claims)], []).verdict()
 
     assert (verdict(0), verdict(20)) == (FAILS, OPEN)
 
 
 def test_the_least_favourable_comparison_is_one_that_decides_the_verdict():
     vague, sure = (Claim(*c, "time", 0) for c in [("", lone(-5, 9, 50)), ("", lone(-1, 0.1, 50))])
-    assert Finding("", [Part("", "", [vague, sure])], []).weakest()[1] is sure
+    assert Finding("", [FindingPart("", "", [vague, sure])], []).weakest()[1] is sure
 
 
 def test_every_published_cell_meets_our_own(faithful):
@@ -183,7 +187,7 @@ def test_the_page_has_every_exhibit_of_the_paper_and_each_kind_draws(faithful):
 
 def test_excess_pehe_is_over_the_best_fit_of_the_same_replication(tmp_path):
     pehe = [[1, 2], [3, 2], [np.nan, 5]]
-    run = build.read(individual_run(tmp_path, [(PLAIN, "a"), (PLAIN, "b")], pehe))
+    run = Run.read(individual_run(tmp_path, [(PLAIN, "a"), (PLAIN, "b")], pehe))
     found = figures.excess_pehe(run)
     assert (found["a"].tolist(), found["b"].tolist()) == ([0, 50], [100, 0, 0])
 
@@ -199,3 +203,29 @@ def test_readings_are_compared_on_the_scenarios_that_they_share(tmp_path, faithf
     row = next(row for row in errors if row["Method"] == "rsf")
     assert float(row[ours]) == pytest.approx(float(row["Published"]), rel=0.01)
     assert float(row[theirs]) == pytest.approx(20 * float(row["Published"]), rel=0.01)
+
+
+def test_the_papers_methods_are_known_by_their_settings_and_not_their_labels(tmp_path):
+    """`cox` labels a forest that is far the best, which would sink the first finding."""
+    configs = {"Cox PH": {"method": "cox"}, "cox": {"method": "rsf", "trees": 9}}
+    series = hu_series([*METHODS, "Cox PH"])
+
+    def pehe(s, label):
+        return 0.01 if label == "cox" else paper_pehe(s, "cox" if label == "Cox PH" else label)
+
+    run = Run.read(hu_run(tmp_path, pehe=pehe, series=series, configs=configs))
+    paper = Paper.of(run)
+    assert verdicts(paper) == [HOLDS] * 8
+    found = exhibits(build.page(run).sections)
+    for name in ("ranking", "hu-table-1-n500", "metrics"):
+        assert {"cox †", "Cox PH", "rsf"} <= {row["Method"] for row in csv_rows(found[name])}
+    assert "cox is labelled Cox PH" in sections.extension(run).lead[0]
+
+
+def test_a_page_judges_and_ranks_once(faithful, monkeypatch):
+    judged, ranked = Mock(wraps=findings), Mock(wraps=ranking._places)
+    monkeypatch.setattr(sections.rules, "findings", judged)
+    monkeypatch.setattr(ranking, "_places", ranked)
+    build.page(replace(faithful.run, ranked={}))
+    asked = [(*call.args[1], *call.args[2]) for call in ranked.call_args_list]
+    assert judged.call_count == 1 and len(asked) == len(set(asked)) > 64

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,11 +11,13 @@ from scipy import stats
 
 from docs import update
 from simstudy.errors import InputError
-from simstudy.papers.voinot.nuisances import variance_ratio
 from simstudy.render import style
 from simstudy.render.table import Table, latex_text, spreadsheet_text
-from simstudy.report import build, contrasts, write_report
-from tests.report_support import PLAIN, Html, average_run, individual_run, product
+from simstudy.report import paired, write_report
+from simstudy.report.ranking import rankings
+from simstudy.report.run import Run
+from simstudy.report.sweeps import sweeps
+from tests.report_support import PLAIN, Html, individual_run, product
 from tests.run_support import project_fixture  # noqa: F401
 
 ONE = {"n": 100}
@@ -30,8 +33,8 @@ def noisy(means, count=30, shared=0.3, own=0.02, seed=0):
 def test_a_paired_difference_is_scipys_on_the_replications_that_both_have(tmp_path):
     pehe = noisy([1, 1.1])
     pehe[3, 0] = pehe[8, 1] = np.nan
-    run = build.read(individual_run(tmp_path, [(ONE, "a"), (ONE, "b")], pehe))
-    gap = contrasts.difference(run, run.scenarios[0], "a", "b")
+    run = Run.read(individual_run(tmp_path, [(ONE, "a"), (ONE, "b")], pehe))
+    gap = paired.difference(run, run.scenarios[0], "a", "b")
     test = stats.ttest_rel(*np.delete(pehe, [3, 8], axis=0).T)
     assert gap.interval() == pytest.approx(tuple(test.confidence_interval()))
 
@@ -40,27 +43,21 @@ def test_pairing_tells_a_small_gap_from_a_tie(tmp_path):
     series = [(ONE, method) for method in ("worse", "best", "twin")]
     pehe = noisy([1.05, 1, 1])
     pehe[:, 2] *= 1.001 * pehe[:, 1].mean() / pehe[:, 2].mean()
-    (ranking,) = build.rankings(build.read(individual_run(tmp_path, series, pehe)))
+    (ranking,) = rankings(Run.read(individual_run(tmp_path, series, pehe)))
     assert [(p.method, p.tied) for p in ranking.places] == [
         *(("best", True), ("twin", True), ("worse", False))
     ]
     assert "twin cannot be told from it" in ranking.sentence()
 
 
-def test_a_variance_ratio_has_scipys_paired_bootstrap_interval(tmp_path):
-    base, extra = np.random.default_rng(1).normal(size=(2, 400))
-    series = [(ONE, "km_baseline"), (ONE, "km_more")]
-    run = build.read(average_run(tmp_path, series, np.column_stack([base, base + extra])))
-    found = variance_ratio(run, run.scenarios[0], "km_more", "km_baseline")
-    assert found.value == pytest.approx((base + extra).var() / base.var())
-    peer = stats.bootstrap(
-        (base + extra, base),
-        lambda a, b, axis: a.var(axis) / b.var(axis),
-        paired=True,
-        method="percentile",
-        rng=0,
-    )
-    assert found[1:] == pytest.approx(tuple(peer.confidence_interval), rel=0.02)
+def test_a_methods_sweep_is_found_from_its_settings_and_not_its_labels(tmp_path):
+    configs = {"big": {"method": "rsf", "trees": 90}, "small": {"method": "rsf", "trees": 10}}
+    series = [(ONE, label) for label in (*configs, "x[depth=1]", "x[depth=2]")]
+    run = Run.read(individual_run(tmp_path, series, np.full((5, 4), [1, 2, 3, 4]), configs=configs))
+    (figure,) = sweeps(run)
+    figure.draw(drawn := matplotlib.figure.Figure(layout="constrained"))
+    assert figure.name == "sweep-trees"
+    assert drawn.axes[0].lines[0].get_xydata().tolist() == [[10, 2], [90, 1]]
 
 
 LABEL = r"=1+1 <script>x</script> $\frac{ 50% & a_b"

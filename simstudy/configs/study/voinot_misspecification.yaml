@@ -3,8 +3,18 @@ target: average
 replications: 100
 bootstrap: 0
 
+exhibits:
+  right_models:
+    all_right: [treatment, censoring, outcome]
+    treatment_censoring_right: [treatment, censoring]
+    treatment_outcome_right: [treatment, outcome]
+    treatment_right: [treatment]
+    censoring_outcome_right: [censoring, outcome]
+    censoring_right: [censoring]
+    outcome_right: [outcome]
+    none_right: []
+
 # A right model has the four squares and its own two products; a wrong one has only the squares.
-# A label names the models that are right.
 blocks:
   - scenario: {name: interaction, version: 2026, n: 10000}
     methods:

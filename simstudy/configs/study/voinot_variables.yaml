@@ -4,6 +4,12 @@ replications: 1000
 bootstrap: 0
 scenario: {name: variable_inclusion, n: [2000, 8000]}
 
+exhibits:
+  baselines:
+    gformula_baseline: [gformula]
+    iptw_ipcw_baseline: [iptw_ipcw]
+    aiptw_aipcw_baseline: [aiptw_aipcw]
+
 # A label names the estimator, the covariate added to the baseline pair, and the model it joins.
 methods:
   - method: gformula

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from simstudy.metrics.contrasts import FEWEST, Estimate, ratio
 from simstudy.render.table import Cell, rounded, significant
-from simstudy.report.contrasts import FEWEST, Estimate, ratio
 
 HOLDS, FAILS, OPEN = "holds", "does not hold", "too few replications to say"
 RULE = (
@@ -68,7 +68,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Part:
+class FindingPart:
     #: A few words, and then the rule in full.
     name: str
     rule: str
@@ -78,7 +78,7 @@ class Part:
 @dataclass(frozen=True)
 class Finding:
     text: str
-    parts: Sequence[Part]
+    parts: Sequence[FindingPart]
     #: The names of the tables and figures that show it.
     exhibits: Sequence[str]
 
@@ -86,16 +86,16 @@ class Finding:
     def _comparisons(self) -> int:
         return max(sum(c.estimate is not None for part in self.parts for c in part.claims), 1)
 
-    def states(self, part: Part | None = None) -> list[str]:
+    def states(self, part: FindingPart | None = None) -> list[str]:
         parts = [part] if part else self.parts
         return [claim.state(self._comparisons) for part in parts for claim in part.claims]
 
-    def verdict(self, part: Part | None = None) -> str:
+    def verdict(self, part: FindingPart | None = None) -> str:
         """What was not run has had no replications, and so leaves the finding open."""
         states = set(self.states(part))
         return FAILS if "contradicted" in states else HOLDS if states == {"supported"} else OPEN
 
-    def weakest(self, part: Part | None = None) -> tuple[Part, Claim]:
+    def weakest(self, part: FindingPart | None = None) -> tuple[FindingPart, Claim]:
         """The comparison that speaks most against the finding, or against one of its parts."""
         order = ("contradicted", "open", "supported", "not run")
         return min(
@@ -103,7 +103,7 @@ class Finding:
             key=lambda pair: (order.index(pair[1].state(self._comparisons)), pair[1].margin),
         )
 
-    def tally(self, part: Part | None = None) -> str:
+    def tally(self, part: FindingPart | None = None) -> str:
         states = self.states(part)
         names = ("supported", "contradicted", "open", "not run")
         return ", ".join(f"{states.count(name)} {name}" for name in names if name in states)

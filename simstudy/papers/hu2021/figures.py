@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from simstudy.cohort import Floats
+from simstudy.errors import counted
+from simstudy.metrics.contrasts import average, logarithm, ratio
 from simstudy.papers.hu2021 import paper as hu
 from simstudy.papers.hu2021 import tables
 from simstudy.papers.hu2021.paper import Paper, psi, size
 from simstudy.render import style
 from simstudy.render.style import Figure
 from simstudy.report import panels, subclasses
-from simstudy.report.contrasts import average, logarithm, ratio, score
+from simstudy.report.paired import score
 from simstudy.report.panels import Boxes
 from simstudy.report.ranking import Ranking
-from simstudy.report.run import NAMES, Run, plural
+from simstudy.report.run import Run, title_of
 
 
 def box_plots(paper: Paper, block: str, n: int) -> Iterator[Figure]:
@@ -25,7 +27,7 @@ def box_plots(paper: Paper, block: str, n: int) -> Iterator[Figure]:
     run = paper.block(block, n=n)
     key, order = ("heterogeneity", hu.HETEROGENEITY) if block == "main" else ("hidden", hu.HIDDEN)
     levels = [level for level in order if level in run.levels(key)]
-    word = "Setting " if block == "main" else ""
+    word, which = ("Setting ", "") if block == "main" else ("", "hidden confounders, ")
     cases = [
         (
             paper.find(block, n=n, censoring=share, hazards=hazards, **{key: level}),
@@ -52,7 +54,7 @@ def box_plots(paper: Paper, block: str, n: int) -> Iterator[Figure]:
         yield panels.box_figure(
             run,
             f"hu-{block}-{metric.replace('_', '-')}-n{n}",
-            f"{NAMES[metric]} by subclass, {'hidden confounders, ' * (block != 'main')}{size(n)}",
+            f"{title_of(metric)} by subclass, {which}{size(n)}",
             f"Panels are by {'heterogeneity' if block == 'main' else 'hidden confounders'}, "
             f"hazards and share censored. {subclasses.CAPTION}",
             shown,
@@ -109,7 +111,7 @@ def figure_3(paper: Paper) -> Iterator[Figure]:
         run = paper.run.only(dict.fromkeys(s for b in blocks for s in b.scenarios), hu.LEARNERS)
         run = run.only(s for s in run.scenarios if any(run.has(s, m) for m in run.methods))
         if len(run.methods) > 1:
-            title = f"{size(n)}, {plural(len(run.scenarios), 'scenario')}"
+            title = f"{size(n)}, {counted(len(run.scenarios), 'scenario')}"
             shown.append(Boxes(title, excess_pehe(run), 0, "shared"))
     if shown:
         yield panels.box_figure(

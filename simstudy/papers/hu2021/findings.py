@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.papers.hu2021.claims import Claim, Finding, Part
+from simstudy.metrics.contrasts import Estimate, average, logarithm, lone
+from simstudy.papers.hu2021.claims import Claim, Finding, FindingPart
 from simstudy.papers.hu2021.paper import (
     HIDDEN,
     LEARNERS,
@@ -21,8 +22,7 @@ from simstudy.papers.hu2021.paper import (
     size,
 )
 from simstudy.papers.hu2021.tables import subclass_coverage
-from simstudy.report import contrasts
-from simstudy.report.contrasts import Estimate, average, logarithm, lone, score
+from simstudy.report.paired import log_ratio, score
 from simstudy.report.run import Run
 
 POOLING = (
@@ -39,7 +39,7 @@ def _pooled(terms: Iterable[Estimate | None]) -> Estimate | None:
 
 def _versus(run: Run, method: str, rival: str) -> Estimate | None:
     return _pooled(
-        contrasts.log_ratio(run, scenario, method, rival)
+        log_ratio(run, scenario, method, rival)
         for scenario in run.scenarios
         if run.has(scenario, method) and run.has(scenario, rival)
     )
@@ -94,7 +94,7 @@ def _learners_win(paper: Paper) -> Finding:
     return Finding(
         "Every machine-learning method has a smaller PEHE than the two AFT models and Cox",
         [
-            Part(
+            FindingPart(
                 f"against {rival}",
                 f"Over the main scenarios at each n, each of the nine has a PEHE ratio to {rival} "
                 "below 1.",
@@ -113,8 +113,8 @@ def _bart_wins(paper: Paper) -> Finding:
     return Finding(
         "AFT-BART-NP has the smallest PEHE of the nine, and beats AFT-BART-SP",
         [
-            Part("beats AFT-BART-SP", f"{rule} {plain}.", _smaller(paper, [(best, plain)])),
-            Part(
+            FindingPart("beats AFT-BART-SP", f"{rule} {plain}.", _smaller(paper, [(best, plain)])),
+            FindingPart(
                 "beats the other seven", f"{rule} each of the other seven.", _smaller(paper, others)
             ),
         ],
@@ -125,9 +125,9 @@ def _bart_wins(paper: Paper) -> Finding:
 def _harder_is_worse(paper: Paper) -> Finding:
     run = paper.block("main", n=SIZES)
 
-    def part(name: str, words: str, key: str, changed: Any, base: Any) -> Part:
+    def part(name: str, words: str, key: str, changed: Any, base: Any) -> FindingPart:
         pairs = _matched(run, key, changed, base)
-        return Part(
+        return FindingPart(
             name,
             f"Over the main scenarios, each of the twelve has a PEHE ratio above 1 for {words}.",
             [Claim(method, _change(run, pairs, method), "ratio", above=1) for method in METHODS],
@@ -171,7 +171,7 @@ def _overlap_hurts(paper: Paper) -> Finding:
     return Finding(
         "Errors rise as overlap weakens; the two NP variants suffer least and DeepSurv most",
         [
-            Part(
+            FindingPart(
                 "errors rise",
                 "Under nph, each of the twelve has a PEHE ratio above 1 for ψ = 5 against 1.",
                 [
@@ -179,18 +179,18 @@ def _overlap_hurts(paper: Paper) -> Finding:
                     for method in METHODS
                 ],
             ),
-            Part(
+            FindingPart(
                 "the NP variants suffer least",
                 "From ψ = 1 to 5, the PEHE of each NP variant rises by less than that of each of "
                 "the other seven machine-learning methods.",
                 less(itertools.product(NONPARAMETRIC_BART, rest)),
             ),
-            Part(
+            FindingPart(
                 "DeepSurv suffers most",
                 "That of deepsurv rises by more than that of each of the remaining six.",
                 less((method, "deepsurv") for method in rest if method != "deepsurv"),
             ),
-            Part(
+            FindingPart(
                 "small relative bias",
                 "At ψ = 5 and n = 5,000, each NP variant's median relative bias over the "
                 "subclasses is within 14% of zero, twice the published 7%.",
@@ -223,18 +223,18 @@ def _coverage_falls(paper: Paper) -> Finding:
         "The NP variants' coverage is near 95% at ψ = 1 and 2.5; at ψ = 5 it stays so in the "
         "middle subclasses and falls to about 50% in the outermost",
         [
-            Part(
+            FindingPart(
                 "near 95% at ψ = 1 and 2.5",
                 "Over both n and both kinds of hazards, each variant's coverage is above 85% at "
                 "each of these ψ. The lowest published cell there is 86%.",
                 within([(1, None), (2.5, None)], 0.85),
             ),
-            Part(
+            FindingPart(
                 "near 95% in the middle at ψ = 5",
                 "It is above 85% in subclass 25.",
                 within([(5, 25)], 0.85),
             ),
-            Part(
+            FindingPart(
                 "about 50% in the outermost",
                 "It is between 35% and 65% in subclasses 1 and 50. The published cells run from "
                 "49% to 62%.",
@@ -257,7 +257,7 @@ def _propensity_helps(paper: Paper) -> Finding:
     return Finding(
         "Adding the propensity score raises coverage, most in the tails",
         [
-            Part(
+            FindingPart(
                 "coverage rises",
                 f"Over both n and both kinds of hazards, {scored} covers more than {plain} at "
                 "each ψ.",
@@ -266,7 +266,7 @@ def _propensity_helps(paper: Paper) -> Finding:
                     for overlap in OVERLAP
                 ],
             ),
-            Part(
+            FindingPart(
                 "most in the tails",
                 "At ψ = 5, the mean gain in subclasses 1 and 50 exceeds that in subclass 25.",
                 [Claim("gain in the tails less that in the middle", tails, "points", 0)],
@@ -282,7 +282,7 @@ def _dependence_is_harmless(paper: Paper) -> Finding:
     return Finding(
         "Covariate-dependent censoring changes little",
         [
-            Part(
+            FindingPart(
                 "PEHE changes little",
                 "Over the overlap scenarios, each of the twelve has a PEHE ratio between 0.8 and "
                 "1.25 for dependent against independent censoring.",
@@ -291,7 +291,7 @@ def _dependence_is_harmless(paper: Paper) -> Finding:
                     for method in METHODS
                 ],
             ),
-            Part(
+            FindingPart(
                 "coverage changes little",
                 "Each NP variant's coverage changes by less than 5 points.",
                 [
@@ -316,7 +316,7 @@ def _hiding_hurts(paper: Paper) -> Finding:
     return Finding(
         "Hiding confounders hurts every method and keeps their order",
         [
-            Part(
+            FindingPart(
                 "hurts every method",
                 "Each of the twelve has a PEHE ratio above 1 for all three hidden against none.",
                 [
@@ -324,7 +324,7 @@ def _hiding_hurts(paper: Paper) -> Finding:
                     for method in METHODS
                 ],
             ),
-            Part(
+            FindingPart(
                 "keeps their order",
                 "Where one method has a PEHE ratio to another below 0.9 with none hidden, the "
                 "ratio is below 1.05 with all three hidden.",

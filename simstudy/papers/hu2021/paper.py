@@ -37,22 +37,46 @@ _BLOCKS: dict[str, dict[str, Any]] = {
 _FEWEST_SCENARIOS = 8
 
 
+def _has_formulas(run: Run, scenario: str) -> bool:
+    model = run.manifest["models"][run.manifest["scenarios"][scenario]["model"]]
+    return not model.keys() & {"function", "files"}
+
+
+def labels(run: Run) -> dict[str, str]:
+    """For each of the paper's methods that the run has, its label there.
+
+    That is the entry with default settings, or else the method's only entry.
+    """
+    found = {}
+    for name in METHODS:
+        entries = [m for m in run.methods if run.configs[m]["method"] == name]
+        plain = [m for m in entries if len(run.configs[m]) == 1]
+        if plain or len(entries) == 1:
+            found[name] = (plain or entries)[0]
+    return found
+
+
 @dataclass(frozen=True)
 class Paper:
-    #: The scenarios of the paper's blocks, at any n, under one reading of its description.
+    #: The scenarios of the paper's blocks, at any n, under one reading of its description. The
+    #: keys of the paper's methods are those of METHODS, whatever their labels.
     run: Run
 
     @classmethod
     def of(cls, run: Run) -> "Paper | None":
         ours = run.where(scenario="hu2021", estimand="median")
         inside = {s for block in _BLOCKS.values() for s in ours.where(**block).scenarios}
-        ours = ours.only(s for s in ours.scenarios if s in inside)
-        if run.target != "individual" or not set(METHODS) & set(ours.methods):
+        ours = ours.only(s for s in ours.scenarios if s in inside and _has_formulas(run, s))
+        if run.target != "individual" or not (own := labels(ours)):
             return None
         readings = ours.split(lambda settings: (settings.get("reading"), settings.get("sd")))
         chosen = max(readings, key=lambda part: len(part.scenarios))
-        others = [method for method in run.methods if method not in METHODS]
-        return cls(replace(chosen.only(methods=[*METHODS, *others]), marked=others))
+        others = [method for method in run.methods if method not in own.values()]
+        # Another method may have the name of one of the paper's as its label.
+        keys = {label: f"not {label}" for label in run.configs if label in METHODS}
+        keys |= {label: name for name, label in own.items()}
+        chosen = replace(chosen, marked=others).renamed({a: b for a, b in keys.items() if a != b})
+        return cls(chosen.only(methods=[*METHODS, *(keys.get(m, m) for m in others)]))
 
     @property
     def replicated(self) -> bool:

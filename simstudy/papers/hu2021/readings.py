@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from simstudy.errors import InputError
+from simstudy.errors import InputError, counted
+from simstudy.metrics.contrasts import geometric_mean
 from simstudy.papers.hu2021 import paper as hu
 from simstudy.papers.hu2021 import tables as published
-from simstudy.papers.hu2021.claims import Finding, Part
+from simstudy.papers.hu2021.claims import Finding, FindingPart
 from simstudy.papers.hu2021.findings import findings
 from simstudy.papers.hu2021.paper import Paper, size
 from simstudy.render.table import Cell, Table, count, number, with_error
 from simstudy.report.metric_tables import failure_note
-from simstudy.report.ranking import pooled_error
-from simstudy.report.run import Run, plural
+from simstudy.report.paired import score
+from simstudy.report.run import Run
 
 #: The first findings are those about the main block.
 _OF_MAIN = 3
@@ -37,7 +38,7 @@ def _shared(papers: Sequence[Paper]) -> list[Paper]:
 def _judged(paper: Paper) -> list[Finding]:
     """The findings about the main block, on only the comparisons that the run can make."""
 
-    def made(part: Part) -> Part:
+    def made(part: FindingPart) -> FindingPart:
         return replace(part, claims=[claim for claim in part.claims if claim.estimate])
 
     return [replace(f, parts=list(map(made, f.parts))) for f in findings(paper)[:_OF_MAIN]]
@@ -58,7 +59,7 @@ def _verdicts(papers: Sequence[Paper]) -> Table:
         "Verdicts under each reading",
         ["Finding", "Part", *(paper.reading for paper in papers)],
         rows,
-        f"On the {plural(len(run.scenarios), 'main scenario')} that all runs have "
+        f"On the {counted(len(run.scenarios), 'main scenario')} that all runs have "
         f"({where}). Brackets count the comparisons.",
     )
 
@@ -70,7 +71,8 @@ def _errors(papers: Sequence[Paper], n: int) -> Table:
     def cell(run: Run, method: str) -> Cell:
         if not all(run.has(s, method) for s in run.scenarios):
             return Cell("–")
-        return with_error(*pooled_error(run, method), 2)
+        pooled = geometric_mean(score(run, s, method) for s in run.scenarios)
+        return with_error(pooled.value, pooled.mcse, 2)
 
     rows = []
     for method in runs[0].methods:
@@ -89,7 +91,8 @@ def _errors(papers: Sequence[Paper], n: int) -> Table:
         f"PEHE under each reading, {size(n)}",
         ["Method", *(paper.reading for paper in papers), *["Published"] * bool(theirs)],
         rows,
-        f"Geometric mean (MCSE) over {plural(len(runs[0].scenarios), 'scenario')}.{''.join(notes)}",
+        f"Geometric mean (MCSE) over {counted(len(runs[0].scenarios), 'scenario')}."
+        + "".join(notes),
     )
 
 

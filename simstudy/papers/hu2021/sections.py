@@ -12,8 +12,9 @@ from simstudy.render.page import Block, Notice, Section, SeeAlso
 from simstudy.render.style import Figure
 from simstudy.render.table import Cell, Lines, Table, count
 from simstudy.report import ranking
+from simstudy.report.extensions import Extension
 from simstudy.report.ranking import Ranking
-from simstudy.report.run import listed
+from simstudy.report.run import Run, listed
 
 _MOST_SIZES = 2
 _WEAKEST = ("Least favourable", "Its value and 95% interval")
@@ -37,9 +38,9 @@ def rankings(paper: Paper) -> list[Ranking]:
     ]
 
 
-def verdict_table(paper: Paper) -> Table:
+def verdict_table(paper: Paper, found: Sequence[Finding]) -> Table:
     rows: Lines = []
-    for k, finding in enumerate(rules.findings(paper), 1):
+    for k, finding in enumerate(found, 1):
         part, weakest = finding.weakest()
         what = f"{part.name}: {weakest.what}" if weakest.estimate else ""
         verdict = Cell(finding.verdict(), strong=True)
@@ -69,33 +70,42 @@ def parts_table(
     return Table(name, title, ["Finding", *header] if numbered else header, rows)
 
 
-def verdict_summary(paper: Paper) -> list[Block]:
+def _notices(paper: Paper) -> list[Block]:
     blocks: list[Block] = []
     ours = len(paper.run.where(n=hu.SIZES).scenarios)
     if ours < hu.SCENARIOS:
         text = f"The run has {ours} of the paper's {hu.SCENARIOS} scenarios, at {paper.reading}."
         blocks.append(Notice(f"{text} The verdicts speak only of those."))
-    records = paper.run.manifest["methods"].values()
-    changed = {r["label"] for r in records if r["config"] != {"method": r["label"]}}
-    if names := [method for method in hu.METHODS if method in changed]:
+    return [*blocks, *_departures(paper)]
+
+
+def _departures(paper: Paper) -> list[Block]:
+    """Where the run's methods or scores are not plainly the paper's."""
+    run, blocks = paper.run, list[Block]()
+    own = [method for method in hu.METHODS if method in run.methods]
+    if names := [run.label(method) for method in own if len(run.configs[method]) > 1]:
         blocks.append(Notice(f"The run changes the default settings of {listed(names)}."))
-    return [*blocks, *_headline_figure(paper), verdict_table(paper)]
+    if names := [f"{m} is labelled {run.label(m)}" for m in own if run.label(m) != m]:
+        blocks.append(f"Of the paper's methods, {listed(names, len(own))}.")
+    if run.manifest.get("test_n"):
+        blocks.append(Notice("The run scores on a test set, and the paper on the cohort itself."))
+    return blocks
 
 
-def _headline_figure(paper: Paper) -> list[Figure]:
-    ranked = _leading(paper)
+def _headline_figure(paper: Paper, ranked: Sequence[Ranking]) -> list[Figure]:
+    ranked = _leading(ranked)
     return [figures.headline(paper, ranked)] if any(len(r.run.methods) > 1 for r in ranked) else []
 
 
-def _leading(paper: Paper) -> list[Ranking]:
+def _leading(ranked: Sequence[Ranking]) -> list[Ranking]:
     """The largest ranking at each n."""
-    return [next(same) for _, same in groupby(rankings(paper), lambda r: r.run.levels("n"))]
+    return [next(same) for _, same in groupby(ranked, lambda r: r.run.levels("n"))]
 
 
 def _winners(ranked: Ranking) -> str:
     run, best = ranked.run, ranked.places[0]
     text = f"In {ranked.scope}, {run.label(best.method)} has the smallest PEHE ({best.error:.2f})"
-    own = [place for place in ranked.places if place.method not in run.marked]
+    own = [place for place in ranked.places if not run.is_marked(place.method)]
     if own and own[0] is not best:
         text += f", and {own[0].method} the smallest of the paper's methods ({own[0].error:.2f})"
     return f"{text}."
@@ -103,7 +113,7 @@ def _winners(ranked: Ranking) -> str:
 
 def headline(paper: Paper) -> list[str | Figure]:
     """The main result in a few lines, and one figure."""
-    found = rules.findings(paper)
+    found, ranked = rules.findings(paper), rankings(paper)
     numbers = {
         verdict: [str(k) for k, finding in enumerate(found, 1) if finding.verdict() == verdict]
         for verdict in (claims.HOLDS, claims.FAILS, claims.OPEN)
@@ -113,13 +123,12 @@ def headline(paper: Paper) -> list[str | Figure]:
         for verdict, ks in numbers.items()
         if ks
     )
-    text = " ".join(map(_winners, _leading(paper)))
+    text = " ".join(map(_winners, _leading(ranked)))
     text += paper.run.footnote if "†" in text else ""
-    return [text, f"Of the paper's eight findings, {tally}.", *_headline_figure(paper)]
+    return [text, f"Of the paper's eight findings, {tally}.", *_headline_figure(paper, ranked)]
 
 
-def findings(paper: Paper) -> list[Block]:
-    found = rules.findings(paper)
+def _findings(found: Sequence[Finding]) -> list[Block]:
     blocks: list[Block] = [claims.RULE, rules.POOLING]
     for k, finding in enumerate(found, 1):
         table = parts_table([finding], f"finding-{k}", f"Verdict: {finding.verdict()}")
@@ -134,7 +143,7 @@ def findings(paper: Paper) -> list[Block]:
     return [*blocks, Table("comparisons", "Every comparison", header, rows, folded=True)]
 
 
-def exhibits(paper: Paper) -> list[Block]:
+def _exhibits(paper: Paper) -> list[Block]:
     def having(block: str, **settings: object) -> list[int]:
         """The sizes at which a block has results of its own."""
         views = {n: paper.block(block, n=n, **settings) for n in _sizes(paper)}
@@ -165,7 +174,7 @@ def exhibits(paper: Paper) -> list[Block]:
     return [Section(title, blocks) for title, blocks in sections.items() if blocks]
 
 
-def comparison(paper: Paper) -> list[Block]:
+def _comparison(paper: Paper) -> list[Block]:
     if not (cells := list(tables.cell_tables(paper))):
         return []
     text = (
@@ -173,6 +182,21 @@ def comparison(paper: Paper) -> list[Block]:
         f"must choose. These results are at {paper.reading}."
     )
     if not paper.replicated:
-        return [text, *cells]
+        return [text, *_departures(paper), *cells]
     summaries = [*tables.pehe_summary(paper), *tables.coverage_summary(paper)]
     return [text, *figures.agreement(paper), *summaries, *cells]
+
+
+def extension(run: Run) -> Extension | None:
+    if not (paper := Paper.of(run)):
+        return None
+    published = {"Against the published numbers": _comparison(paper)}
+    if not paper.replicated or not any(run.has(*pair) for pair in run.pairs):
+        return Extension(published)
+    found, ranked = rules.findings(paper), rankings(paper)
+    own = {
+        "The paper's findings": _findings(found),
+        "The paper's tables and figures": _exhibits(paper),
+    }
+    lead = [*_notices(paper), *_headline_figure(paper, ranked), verdict_table(paper, found)]
+    return Extension(own | published, lead, ranked, paper.run.marked, replication=True)

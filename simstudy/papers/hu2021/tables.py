@@ -2,11 +2,13 @@
 
 import csv
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
+from simstudy.metrics.contrasts import average, geometric_mean, lone
 from simstudy.papers.hu2021 import paper as hu
 from simstudy.papers.hu2021.paper import Paper, psi, size
 from simstudy.render.table import (
@@ -20,7 +22,6 @@ from simstudy.render.table import (
     with_error,
 )
 from simstudy.report.metric_tables import failure_note
-from simstudy.report.ranking import geometric_mean
 from simstudy.report.run import Run, Value
 
 CREDIT = "Published numbers are from Hu, Ji & Li (2021), Statistics in Medicine 40(21)."
@@ -175,15 +176,15 @@ def by_method(cells: Sequence[Comparison]) -> dict[str, list[Comparison]]:
 
 
 def overall(cells: Sequence[Comparison]) -> float:
-    return geometric_mean([cell.published for cell in cells])
+    return statistics.geometric_mean(cell.published for cell in cells)
 
 
 def pehe_summary(paper: Paper) -> Iterator[Table]:
     rows: Lines = []
     for method, cells in by_method(comparisons(paper, 1)).items():
         theirs = overall(cells)
-        ours = geometric_mean([cell.ours.value for cell in cells])
-        error = ours * math.hypot(*(c.ours.mcse / c.ours.value for c in cells)) / len(cells)
+        pooled = geometric_mean(lone(*cell.ours) for cell in cells)
+        ours, error = pooled.value, pooled.mcse
         ratios = [cell.ours.value / cell.published for cell in cells]
         row: list[str | Cell] = [method, number(theirs, 2), with_error(ours, error)]
         row += [Cell(significant(r, 2), {"": r}) for r in (ours / theirs, min(ratios), max(ratios))]
@@ -206,11 +207,12 @@ def coverage_summary(paper: Paper) -> Iterator[Table]:
         group[int(cell.settings["subclass"])].append(cell)
 
     def both(cells: Sequence[Comparison]) -> Cell:
-        theirs = sum(cell.published for cell in cells) / max(len(cells), 1)
-        ours = sum(cell.ours.value for cell in cells) / max(len(cells), 1)
-        mcse = math.hypot(*(cell.ours.mcse for cell in cells)) / max(len(cells), 1)
-        text = f"{rounded(theirs, 2)} / {with_error(ours, mcse, 2).text}"
-        return Cell(text, {"published": theirs, "ours": ours, "mcse": mcse}) if cells else Cell("–")
+        if not cells:
+            return Cell("–")
+        theirs = statistics.fmean(cell.published for cell in cells)
+        ours = average(lone(*cell.ours) for cell in cells)
+        text = f"{rounded(theirs, 2)} / {with_error(ours.value, ours.mcse, 2).text}"
+        return Cell(text, {"published": theirs, "ours": ours.value, "mcse": ours.mcse})
 
     if groups:
         yield Table(

@@ -12,7 +12,8 @@ from simstudy.render.style import Figure
 from simstudy.report import panels
 from simstudy.report.run import Run
 from simstudy.scenarios.model import read_model
-from simstudy.scenarios.population import Population, Subjects
+from simstudy.scenarios.population import Population
+from simstudy.scenarios.subjects import Subjects
 from simstudy.streams import stream
 
 _ARMS = {"control": style.Look(style.ARMS[0], ""), "treated": style.Look(style.ARMS[1], "")}

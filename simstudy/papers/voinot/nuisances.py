@@ -1,37 +1,58 @@
-"""Studies of the nuisance models, which are known by their methods' labels.
+"""Studies of the nuisance models, which a study asks for under its key `exhibits`.
 
-Labels such as `treatment_outcome_right` make a misspecification grid. A label `X_baseline` gives
-every other label that begins with `X_` a variance ratio.
+`right_models` gives, for each label, the nuisance models that it has right, and makes a
+misspecification grid. `baselines` gives, for each baseline's label, the labels or the names of the
+methods whose variance is compared with its own.
 """
 
-import itertools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from simstudy.config.catalog import Catalog
+from simstudy.errors import InputError, unknown
+from simstudy.metrics.contrasts import FEWEST
 from simstudy.render import style
+from simstudy.render.page import Block, Notice
 from simstudy.render.style import Figure
 from simstudy.render.table import Cell, Lines, Table, number, rounded
 from simstudy.report import panels
-from simstudy.report.contrasts import FEWEST
+from simstudy.report.extensions import Extension
 from simstudy.report.metric_tables import failure_note, metric_cell
-from simstudy.report.run import Run
+from simstudy.report.run import Run, listed
 from simstudy.streams import stream
 
 _MODELS = ("treatment", "censoring", "outcome")
-_BASELINE = "_baseline"
 _RESAMPLES = 1000
 _MOST_PANELS = 6
 
 
-def _label(right: tuple[bool, ...]) -> str:
-    names = "_".join(itertools.compress(_MODELS, right))
-    return f"{'all' if all(right) else names or 'none'}_right"
+#: Whether the treatment, censoring and outcome models are right.
+Right = tuple[bool, ...]
 
 
-#: For each label, whether the treatment, censoring and outcome models are right.
-_GRID = {_label(right): right for right in itertools.product((True, False), repeat=3)}
+def _asked(run: Run, key: str) -> dict[str, list[str]]:
+    """One key of the study's `exhibits`. A run that stores none has its built-in study's."""
+    exhibits, name, catalog = run.manifest.get("exhibits"), run.manifest["study"], Catalog()
+    if exhibits is None:
+        study = catalog.load("study", name) if name in catalog.files("study") else {}
+        exhibits = study.get("exhibits", {})
+    asked = exhibits.get(key, {})
+    if not isinstance(asked, dict) or not all(isinstance(v, list) for v in asked.values()):
+        raise InputError(f"exhibits.{key} must give a list for each label")
+    return {str(label): list(map(str, items)) for label, items in asked.items()}
+
+
+def _grid(run: Run) -> dict[Right, str]:
+    """The label in each cell that the run has."""
+    cells: dict[Right, str] = {}
+    for label, models in _asked(run, "right_models").items():
+        for model in set(models) - set(_MODELS):
+            raise unknown("model", model, _MODELS, f"exhibits.right_models.{label}")
+        if (other := cells.setdefault(tuple(m in models for m in _MODELS), label)) != label:
+            raise InputError(f"exhibits.right_models gives {other} and {label} the same models")
+    return {right: cells[right] for right in sorted(cells)[::-1] if cells[right] in run.methods}
 
 
 def _consistent(treatment: bool, censoring: bool, outcome: bool) -> bool:
@@ -39,20 +60,20 @@ def _consistent(treatment: bool, censoring: bool, outcome: bool) -> bool:
 
 
 def misspecification(run: Run) -> list[Table | Figure]:
-    run = run.only(methods=_GRID)
-    if len(run.methods) < 2:
+    if len(grid := _grid(run)) < 2:
         return []
+    run = run.only(methods=grid.values())
     theory = (
         "In theory the doubly robust estimator is consistent if the outcome model is right, or if "
         "the other two both are."
     )
     rows = [
         [
-            *("right" if right else "wrong" for right in _GRID[method]),
-            "yes" if _consistent(*_GRID[method]) else "no",
+            *("right" if right else "wrong" for right in cell),
+            "yes" if _consistent(*cell) else "no",
             *(metric_cell(run, scenario, method, "bias") for scenario in run.scenarios),
         ]
-        for method in run.methods
+        for cell, method in grid.items()
     ]
     header = [*((name.capitalize(),) for name in _MODELS), ("Consistent",)]
     table = Table(
@@ -66,7 +87,7 @@ def misspecification(run: Run) -> list[Table | Figure]:
 
     def draw(figure: Any) -> None:
         for axes, scenario in zip(panels.grid(figure, len(scenarios), 1), scenarios, strict=True):
-            _draw_grid(axes, run, scenario)
+            _draw_grid(axes, run, scenario, grid)
 
     caption = (
         "Bias, with its Monte Carlo standard error; darker is larger within a scenario. "
@@ -79,11 +100,11 @@ def misspecification(run: Run) -> list[Table | Figure]:
     ]
 
 
-def _draw_grid(axes: Any, run: Run, scenario: str) -> None:
+def _draw_grid(axes: Any, run: Run, scenario: str, grid: dict[Right, str]) -> None:
     from matplotlib.patches import Rectangle
 
-    largest = max(np.nan_to_num([abs(run.value(scenario, m, "bias").value) for m in _GRID]))
-    for method, (treatment, censoring, outcome) in _GRID.items():
+    largest = max(np.nan_to_num([abs(run.value(scenario, m, "bias").value) for m in run.methods]))
+    for (treatment, censoring, outcome), method in grid.items():
         x, y = 2 * (not treatment) + (not censoring), int(not outcome)
         share = np.nan_to_num(abs(run.value(scenario, method, "bias").value) / (largest or 1))
         edge = style.INK if _consistent(treatment, censoring, outcome) else "none"
@@ -127,20 +148,28 @@ def variance_ratio(run: Run, scenario: str, method: str, baseline: str) -> Ratio
     return Ratio(own.var() / base.var(), *ends)
 
 
-def variance_ratios(run: Run) -> list[Table | Figure]:
-    stems = [m.removesuffix(_BASELINE) for m in run.methods if m.endswith(_BASELINE)]
-    stem_of = {
-        method: max(own, key=len)
-        for method in run.methods
-        if (own := [stem for stem in stems if method.startswith(f"{stem}_")])
+def _baselines(run: Run) -> dict[str, str]:
+    """The baseline of each method that has one. A baseline is its own, and leads its group."""
+    asked = {k: v for k, v in _asked(run, "baselines").items() if k in run.methods}
+    named = {word: baseline for baseline, words in asked.items() for word in words}
+    named |= {baseline: baseline for baseline in asked}
+    return {
+        method: baseline
+        for baseline in asked
+        for method in dict.fromkeys([baseline, *run.methods])
+        if named.get(method, named.get(run.configs[method]["method"])) == baseline
     }
-    if len(stem_of) == len(stems):
+
+
+def variance_ratios(run: Run) -> list[Table | Figure]:
+    baselines = _baselines(run)
+    if not (compared := [method for method in baselines if method != baselines[method]]):
         return []
-    run = run.only(methods=sorted(stem_of, key=lambda method: stems.index(stem_of[method])))
+    run = run.only(methods=baselines)
     ratios = {
-        (scenario, method): variance_ratio(run, scenario, method, stem_of[method] + _BASELINE)
+        (scenario, method): variance_ratio(run, scenario, method, baselines[method])
         for scenario, method in run.pairs
-        if not method.endswith(_BASELINE)
+        if method in compared
     }
     rows: Lines = []
     for scenario, method in run.pairs:
@@ -164,7 +193,7 @@ def variance_ratios(run: Run) -> list[Table | Figure]:
     names = ["Method", "Bias (MCSE)", "n × variance", "Variance ratio", "Coverage (MCSE)"]
     table = Table("variance-ratios", "Variance ratios", [*run.varying, *names], rows, caption)
     scenarios = run.scenarios[:3]
-    methods = [m for m in run.methods if not m.endswith(_BASELINE)][: panels.MOST_ROWS]
+    methods = compared[: panels.MOST_ROWS]
 
     def draw(figure: Any) -> None:
         seen = np.array([ratios.get((s, m), Ratio()) for s in scenarios for m in methods])
@@ -182,3 +211,20 @@ def variance_ratios(run: Run) -> list[Table | Figure]:
 
     height = panels.rows_height(len(methods))
     return [Figure("variance-ratio-plot", "Variance ratios", draw, caption, height), table]
+
+
+def _absent(run: Run, key: str) -> list[Block]:
+    """So that a mistyped label does not pass in silence."""
+    labels = [label for label in _asked(run, key) if label not in run.configs]
+    return [Notice(f"The run has no {listed(labels)}, of exhibits.{key}.")] if labels else []
+
+
+def extension(run: Run) -> Extension | None:
+    if run.target != "average":
+        return None
+    return Extension(
+        {
+            "Misspecification": [*misspecification(run), *_absent(run, "right_models")],
+            "Variance ratios": [*variance_ratios(run), *_absent(run, "baselines")],
+        }
+    )

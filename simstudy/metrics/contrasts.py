@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from simstudy.cohort import Floats, Ints
-from simstudy.report.run import Run
+from simstudy.metrics import monte_carlo
 
 #: With fewer replications an interval is unbounded: their spread says too little.
 FEWEST = 5
@@ -77,16 +77,29 @@ def average(terms: Iterable[Estimate]) -> Estimate:
 
 
 def mean(cohorts: Hashable, replications: Ints, values: Floats) -> Estimate:
-    if not (count := len(values)):
+    """`monte_carlo.mean`, with its error shared among the replications, which count from 1."""
+    if not len(values):
         return Estimate(math.nan, {}, 0)
-    centre, part = float(values.mean()), np.zeros(replications.max())
-    part[replications - 1] = (values - centre) / math.sqrt(max(count * (count - 1), 1))
-    return Estimate(centre, {cohorts: part}, count)
+    centre, mcse = map(float, monte_carlo.mean(values))
+    part = np.zeros(replications.max())
+    part[replications - 1] = values - centre
+    return Estimate(centre, {cohorts: part * (mcse / (np.linalg.norm(part) or 1))}, len(values))
 
 
-def lone(value: float, mcse: float, replications: int) -> Estimate:
-    """A stored summary, taken as independent of all others."""
-    return Estimate(value, {object(): np.array([mcse])}, replications)
+def paired_means(
+    cohorts: Hashable, first: tuple[Ints, Floats], second: tuple[Ints, Floats]
+) -> tuple[Estimate, Estimate]:
+    """The means of two series of (replications, values), over the replications that both have."""
+    both, here, there = np.intersect1d(first[0], second[0], assume_unique=True, return_indices=True)
+    return mean(cohorts, both, first[1][here]), mean(cohorts, both, second[1][there])
+
+
+def lone(value: float, mcse: float, replications: int, cohorts: Hashable = None) -> Estimate:
+    """A stored summary, taken as independent of all others.
+
+    Those with the same `cohorts` are taken to err together, which bounds the error of their sum.
+    """
+    return Estimate(value, {cohorts or object(): np.array([mcse])}, replications)
 
 
 def logarithm(estimate: Estimate) -> Estimate:
@@ -99,30 +112,7 @@ def ratio(log: float) -> float:
     return math.inf if log > 700 else math.exp(log)
 
 
-def score(run: Run, scenario: str, method: str, column: str = "pehe") -> Estimate:
-    numbers, values = (run.good(scenario, method, key) for key in ("replication", column))
-    known = ~np.isnan(values)
-    return mean(run.cohorts(scenario), numbers[known], values[known])
-
-
-def _paired(run: Run, scenario: str, method: str, rival: str) -> tuple[Estimate, Estimate]:
-    (first, own), (second, other) = run.losses(scenario, method), run.losses(scenario, rival)
-    both, here, there = np.intersect1d(first, second, assume_unique=True, return_indices=True)
-    cohorts = run.cohorts(scenario)
-    return mean(cohorts, both, own[here]), mean(cohorts, both, other[there])
-
-
-def difference(run: Run, scenario: str, method: str, rival: str) -> Estimate:
-    """Of PEHE or of squared error, over the replications in which both methods succeeded."""
-    own, other = _paired(run, scenario, method, rival)
-    return own - other
-
-
-def log_ratio(run: Run, scenario: str, method: str, rival: str) -> Estimate:
-    """Of PEHE or of RMSE, over the replications in which both methods succeeded.
-
-    Unlike a difference, it can be averaged over scenarios of any scale, and one wild replication
-    does not make a method look as if it could not be told from the best.
-    """
-    own, other = _paired(run, scenario, method, rival)
-    return (logarithm(own) - logarithm(other)) * (1 if run.target == "individual" else 0.5)
+def geometric_mean(terms: Iterable[Estimate]) -> Estimate:
+    """Its error is by the delta method. For an interval, average the logarithms."""
+    log = average(map(logarithm, terms))
+    return Estimate(ratio(log.value), (log * ratio(log.value)).parts, log.replications)
