@@ -8,19 +8,17 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.analysis import fitting, refusals
+from simstudy.analysis import refusals
 from simstudy.analysis.question import AVERAGE_METHOD, Choice
 from simstudy.analysis.refusals import PER_COEFFICIENT, Refusal
 from simstudy.cohort import Cohort, Floats
-from simstudy.errors import FitError, one_line
+from simstudy.errors import FitError, FunctionError, one_line
 from simstudy.estimands import Estimand
 from simstudy.io.data import Data
 from simstudy.methods import apply
-from simstudy.methods.average.estimator import Estimator
 from simstudy.methods.average.tmle import Tmle
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context
-from simstudy.methods.learners.forest.causal import CausalSurvivalForest
 
 #: The estimators that every analysis shows, and what each adjusts for.
 COMPARED = {
@@ -30,6 +28,8 @@ COMPARED = {
     "gformula": "standardised over Cox models",
     "aiptw_aipcw": "doubly robust, with unbounded weights",
 }
+#: Those of them that fit unpenalised regressions.
+_UNPENALISED = ("iptw_km", "gformula", "aiptw_aipcw")
 #: The work that nobody asked for is bounded, for one fit and for all its resamples. A regression
 #: on p columns counts as n (p + 10)², and a billion of that take some seconds.
 _MOST_WORK, _MOST_RESAMPLING = 5e8, 2e9
@@ -55,6 +55,8 @@ def with_way_out(choice: Choice, data: Data, default: str) -> Iterator[None]:
     """Add to a FitError the method's name, and what the user can do."""
     try:
         yield
+    except FunctionError:  # it names the user's code, which is what needs mending
+        raise
     except FitError as error:
         layout = data.encoding.layout
         ways = [f"use the default, {layout.option('method', default)}"] * (choice.name != default)
@@ -70,15 +72,16 @@ def with_way_out(choice: Choice, data: Data, default: str) -> Iterator[None]:
 def checked(choice: Choice, data: Data, estimand: Estimand, context: Context) -> Average:
     """The method's average, or a `Refusal`. The default has bounds and intervals of its own."""
     method, cohort = choice.method, data.cohort
-    if isinstance(method, Tmle):
+    if method.capabilities.bounded:
         return apply.average_effect(method, cohort, estimand, context)
     refusals.check_arm_sizes(method, data)
-    if isinstance(method, Estimator):
-        refusals.check_support(method.support(cohort, estimand, context), data, estimand)
-    if isinstance(method, CausalSurvivalForest):
-        average = fitting.forest_average(method.fit(cohort, estimand, context), data)
-    else:
-        average = apply.average_effect(method, cohort, estimand, context)
+    refusals.check_support(method.support_in(cohort, estimand, context), data, estimand)
+    average = None
+    if method.capabilities.new_subjects and method.capabilities.own_average:
+        model = apply.effect_model(method, cohort, estimand, context)
+        refusals.check_support(model.support(), data, estimand)
+        average = model.average()
+    average = average or apply.average_effect(method, cohort, estimand, context)
     return refusals.checked_average(average, estimand)
 
 
@@ -142,7 +145,7 @@ def comparisons(main: Choice, data: Data, estimand: Estimand, context: Context) 
 
 def _affordable(choice: Choice, cohort: Cohort, resamples: int) -> tuple[int | None, str]:
     """The resamples that a comparison gets, or None to skip it, and why if it is cut short."""
-    if not (isinstance(choice.method, Estimator) and choice.method.nuisances):
+    if choice.name not in _UNPENALISED:
         return resamples, ""
     n, columns = cohort.x.shape
     treated, work = int(cohort.treatment.sum()), n * (columns + 10) ** 2

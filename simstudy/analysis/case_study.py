@@ -1,7 +1,7 @@
 """`analyze`: the whole case-study analysis of one cohort."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,31 +14,44 @@ from simstudy.analysis.balance import Balance
 from simstudy.analysis.estimation import AverageEffect, Source, frame_of
 from simstudy.analysis.export import keys_of
 from simstudy.analysis.individual import Individual, individual_part
-from simstudy.analysis.question import AVERAGE_METHOD, INDIVIDUAL_METHOD, Choice, estimand_for
+from simstudy.analysis.question import (
+    AVERAGE_METHOD,
+    INDIVIDUAL_METHOD,
+    Choice,
+    MethodSpec,
+    estimand_for,
+)
 from simstudy.analysis.splits import Splits
 from simstudy.errors import FitError, InputError, warn
 from simstudy.io.data import Data, prepare
 from simstudy.io.layout import Layout
-from simstudy.methods.base import IndividualMethod
 from simstudy.methods.threads import one_thread
 
 
 @dataclass(frozen=True, repr=False)
 class Analysis:
-    """What `analyze` finds. It prints as its summary."""
+    """What `analyze` finds. It prints as its summary.
+
+    Attributes
+    ----------
+    average : AverageEffect
+        The main estimate.
+    averages : DataFrame
+        The estimators side by side, with the main one first.
+    settings : dict
+        The method, seed and so on, for the record.
+    """
 
     #: The file's name, or "" for a DataFrame.
     source: str
     data: Data
     #: The columns that tie a row of the input to its effect.
     keys: pd.DataFrame
-    #: The main estimate, and the estimators side by side with that one first.
     average: AverageEffect
     averages: pd.DataFrame
     balance: Balance
     #: None for an average-effect method, and where the default method cannot be fitted.
     individual: Individual | None
-    #: The method, seed and so on, for the record.
     settings: dict[str, Any] = field(default_factory=dict)
     #: Why the default method gives no individual effects, if it does not.
     unfitted: str = ""
@@ -61,15 +74,18 @@ class Analysis:
 
     @property
     def baseline(self) -> pd.DataFrame:
+        """The covariates by arm, and their standardised differences before and after weighting."""
         return self.balance.baseline
 
     @property
     def modifiers(self) -> pd.DataFrame | None:
+        """The linear regression of the effects on the covariates; None if there are too few."""
         found = self._individual.heterogeneity
         return found.modifiers if found else None
 
     @property
     def tree(self) -> pd.DataFrame | None:
+        """The nodes of a regression tree of the effects; None if there are too few."""
         found = self._individual.heterogeneity
         return found.tree.nodes if found else None
 
@@ -85,10 +101,25 @@ class Analysis:
         return self._individual.model
 
     def predict(self, subjects: pd.DataFrame, extrapolate: bool = False) -> pd.DataFrame:
+        """The table of `estimate`, for new subjects.
+
+        Parameters
+        ----------
+        subjects : DataFrame
+            The covariates, under the names and in the coding of the cohort.
+        extrapolate : bool, default False
+            As for `estimate`.
+        """
         return self.model.predict(subjects, extrapolate)
 
     def write(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the report and effects.csv; returns the report's page."""
+        """Write the report and effects.csv, and return the path of the report's page.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if need be. An earlier analysis in it is replaced.
+        """
         from simstudy.analysis.report import write_report
 
         return write_report(self, Path(folder).expanduser())
@@ -105,7 +136,7 @@ def analyze(
     event: Hashable = "event",
     treatment: Hashable = "treatment",
     covariates: Iterable[Hashable] | None = None,
-    method: str | Mapping[str, Any] | None = None,
+    method: MethodSpec | None = None,
     estimand: str | None = None,
     horizon: float | None = None,
     seed: int = 1,
@@ -120,10 +151,34 @@ def analyze(
 ) -> Analysis:
     """Balance, overlap, the average effect, individual effects and subgroups of one cohort.
 
-    `df` is a DataFrame or a file, and the other arguments are those of `estimate`. `resamples`
-    counts the bootstrap resamples and the subsamples behind intervals that need them. With `out`,
-    the report is written to that folder. Without a `method`, the individual effects are those of
-    `stack`, and the average effect is given even if that cannot be fitted.
+    Parameters
+    ----------
+    df, time, event, treatment, covariates
+        The cohort and its columns, as for `estimate`.
+    method : str, function, Method or mapping, optional
+        Given as for `estimate`. One for average effects becomes the main estimate, and leaves out
+        the individual parts. By default the individual effects are those of `stack`, and the
+        average effect is given even if that cannot be fitted.
+    estimand, horizon, seed, quantile
+        As for `estimate`.
+    resamples : int, default 200
+        The bootstrap resamples and the subsamples behind intervals that need them.
+    out : path, optional
+        A folder to write the report to.
+    sheet, encoding, config_dir, **options
+        As for `estimate`.
+
+    Returns
+    -------
+    Analysis
+
+    Raises
+    ------
+    InputError
+        If the table or an argument cannot be used as given.
+    FitError
+        If the method that was named cannot be fitted or is refused; without one, if the default
+        average effect cannot be fitted.
     """
     choice = Choice.of(INDIVIDUAL_METHOD if method is None else method, config_dir)
     layout = Layout.of(
@@ -171,7 +226,7 @@ def run_analysis(
     averaged = estimand_for(cohort, "rmst", horizon, None) if untimed else asked
     choice.check(cohort, asked)
     context = choice.context(seed, resamples, "resamples")
-    per_subject = isinstance(choice.method, IndividualMethod)
+    per_subject = choice.method.capabilities.individual
 
     with one_thread(choice.method):
         main = Choice.built_in(AVERAGE_METHOD) if per_subject else choice

@@ -1,17 +1,18 @@
 """How uncertain the individual effects are, jointly: posterior draws, or refits to subsamples."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import stdtrit
 
-from simstudy.analysis.fitting import Fit, effect_model
 from simstudy.cohort import ARMS, Cohort, Floats, Ints
 from simstudy.curves import Posterior
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
-from simstudy.methods.base import ArmModels, CurveMethod
+from simstudy.follow_up import follow_up
+from simstudy.methods.apply import Fit, effect_model
+from simstudy.methods.base import ArmModels
 from simstudy.methods.context import Context
 from simstudy.methods.effects import credible_interval
 from simstudy.streams import stream
@@ -23,6 +24,8 @@ _BLOCK = 4096
 _LEAST_SUBSAMPLE = 1000
 #: Draws count as mixed up to this split R-hat.
 MIXED = 1.1
+#: Where each arm's follow-up ends.
+_Ends: TypeAlias = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -63,38 +66,39 @@ def canonical_order(cohort: Cohort) -> Ints:
 
 def posterior_draws(fit: Fit, rows: Ints, context: Context) -> Draws | None:
     """Draws for the subjects `rows`, from the fit and an independent one; None if it has none."""
-    x, arms = fit.cohort.x, fit.arms
-    if arms is None or not isinstance(fit.method, CurveMethod):
+    x, arms = fit.cohort.x, fit.model.arm_models() if fit.model else None
+    if arms is None:
         return None
     if not all(isinstance(m.predict(x[:1]), Posterior) for m in (arms.control, arms.treated)):
         return None
     # Another key and an empty memo, so that the two fits share nothing but the data.
     again = replace(context, key=(*context.key, "second fit"), memo={}, borrowed={})
-    fits = arms, fit.method.fit_arms(fit.cohort, again)
-    count = min(_KEPT, _MOST_VALUES // len(rows), _effects(arms, fit, rows[:1]).size)
+    second = effect_model(fit.method, fit.cohort, fit.estimand, again).arm_models()
+    assert second is not None
+    fits, ends = (arms, second), follow_up(fit.cohort)
+    count = min(_KEPT, _MOST_VALUES // len(rows), _effects(arms, fit, rows[:1], ends).size)
     values = np.empty((len(rows), 2, count), dtype=np.float32)
     for number, models in enumerate(fits):
         size = min(models.control.block, models.treated.block, _BLOCK)
         for at in range(0, len(rows), size):
-            drawn = _effects(models, fit, rows[at : at + size])
+            drawn = _effects(models, fit, rows[at : at + size], ends)
             values[at : at + size, number] = drawn[:, np.arange(count) * drawn.shape[1] // count]
     return Draws(_finite(values.reshape(len(rows), -1), fit.estimand))
 
 
-def _effects(arms: ArmModels, fit: Fit, rows: Ints) -> Floats:
+def _effects(arms: ArmModels, fit: Fit, rows: Ints, ends: _Ends) -> Floats:
     draws = []
     for arm, model in enumerate((arms.control, arms.treated)):
         own = arms.training[arm][rows] if arms.training else np.full(len(rows), -1)
         curves = model.predict_own(fit.cohort.x[rows], own)
         assert isinstance(curves, Posterior)
         draws.append(curves.draws(fit.estimand))
-    return _difference(draws[0], draws[1], fit)
+    return _difference(draws[0], draws[1], fit.estimand, ends)
 
 
-def _difference(control: Floats, treated: Floats, fit: Fit) -> Floats:
+def _difference(control: Floats, treated: Floats, estimand: Estimand, ends: _Ends) -> Floats:
     """In a draw, a quantile beyond follow-up counts as the end of it."""
-    if fit.estimand.horizon is None:
-        ends = fit.follow_up
+    if estimand.horizon is None:
         control, treated = np.minimum(control, ends[0]), np.minimum(treated, ends[1])
     with np.errstate(invalid="ignore"):
         return treated - control
@@ -118,7 +122,7 @@ def subsample_draws(fit: Fit, rows: Ints, context: Context, count: int) -> Draws
     if count < 20:
         raise FitError(f"they need at least 20 resamples, and {count} were asked for")
     size = max(n // 5, min(n // 2, _LEAST_SUBSAMPLE))
-    x, order = cohort.x[rows], canonical_order(cohort)
+    x, order, ends = cohort.x[rows], canonical_order(cohort), follow_up(cohort)
     values = np.empty((len(rows), min(count, 2 * _MOST_VALUES // len(rows))), dtype=np.float32)
     for number in range(values.shape[1]):
         part = cohort.take(order[np.sort(context.rng("subsample", number).permutation(n)[:size])])
@@ -128,16 +132,18 @@ def subsample_draws(fit: Fit, rows: Ints, context: Context, count: int) -> Draws
                 if not part.event[part.treatment == arm].any():
                     raise FitError(f"the {name} arm has no events")
             model = effect_model(fit.method, part, fit.estimand, inner)
-            assert model is not None
             with np.errstate(over="ignore"):
-                found = model.effects(x)
-                drawn = _difference(found.control, found.treated, fit)
+                found = model.predict(x)
+                if found.control is None or found.treated is None:
+                    drawn = found.effect
+                else:
+                    drawn = _difference(found.control, found.treated, fit.estimand, ends)
                 values[:, number] = _finite(drawn, fit.estimand)
         except FitError as error:
             raise FitError(f"subsample {number + 1}, of {size:,} subjects: {error}") from error
     values -= values.mean(axis=1, keepdims=True)
     values *= np.sqrt(size / (n - size))
-    values += fit.found.effect[rows, None]
+    values += fit.effects.effect[rows, None]
     return Draws(_finite(values, fit.estimand), size)
 
 

@@ -1,123 +1,44 @@
-"""A method fitted once, for the cohort's own effects, their average, and new subjects."""
+"""A method fitted to a user's cohort, and the tables of its effects."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from simstudy.analysis import refusals
 from simstudy.analysis.question import Choice
-from simstudy.cohort import ARMS, Cohort, Flags, Floats
+from simstudy.cohort import ARMS, Flags
 from simstudy.errors import FitError, InputError, warn
 from simstudy.estimands import Estimand
-from simstudy.follow_up import follow_up
 from simstudy.io.data import Data, Encoding
 from simstudy.io.layout import counted, rows
 from simstudy.methods import apply
-from simstudy.methods.average.estimator import Support
-from simstudy.methods.base import ArmModels, Average, CurveMethod, IndividualMethod
+from simstudy.methods.apply import Fit
+from simstudy.methods.base import Average, EffectModel
 from simstudy.methods.context import Context
 from simstudy.methods.effects import Effects
-from simstudy.methods.learners.forest.causal import CausalModel, CausalSurvivalForest
-from simstudy.methods.nuisance.transforms import FLOOR
 from simstudy.methods.threads import one_thread
 
 
-@dataclass(frozen=True)
-class _FromCurves:
-    arms: ArmModels
-    estimand: Estimand
-
-    def effects(self, x: Floats) -> Effects:
-        return self.arms.effects(x, self.estimand)
-
-
-#: Gives the effects of new subjects.
-EffectModel: TypeAlias = _FromCurves | CausalModel
+def checked_fit(choice: Choice, data: Data, estimand: Estimand, context: Context) -> Fit:
+    """The fitted method, or a `Refusal` if any subject's values are out of range."""
+    if not choice.method.capabilities.individual:
+        raise InputError(f"{choice.name} gives only an average effect; use average_effect")
+    fit = apply.fit(choice.method, data.cohort, estimand, context)
+    refusals.check_effects(fit.effects, data, estimand)
+    return fit
 
 
-def effect_model(
-    method: IndividualMethod, cohort: Cohort, estimand: Estimand, context: Context
-) -> EffectModel | None:
-    """None for a method that knows the effects of its own cohort only."""
-    if isinstance(method, CurveMethod):
-        return _FromCurves(method.fit_arms(cohort, context), estimand)
-    if isinstance(method, CausalSurvivalForest):
-        return method.fit(cohort, estimand, context)
-    return None
-
-
-def has_own_average(method: IndividualMethod) -> bool:
-    """Whether its average effect is something other than the mean of its effects."""
-    return type(method).average is not IndividualMethod.average
-
-
-def forest_average(model: CausalModel, data: Data) -> Average:
-    """The causal forest's doubly robust average, unless its weights lie on a few subjects."""
-    scores = model.scores
-    chance = np.where(data.cohort.treatment, scores.propensity, 1 - scores.propensity)
-    if chance.all():
-        weights = 1 / chance, 1 / np.maximum(scores.uncensored, FLOOR)
-        support = Support(scores.means.mean(axis=1).tolist(), *weights)
-        refusals.check_support(support, data, model.estimand)
-    return model.average()
-
-
-@dataclass
-class Fit(IndividualMethod):
-    """Stands in for a method, and keeps what it finds in one cohort."""
-
-    method: IndividualMethod
-    cohort: Cohort
-    estimand: Estimand
-    model: EffectModel | None = None
-    found: Effects = field(init=False)
-
-    @classmethod
-    def of(cls, choice: Choice, data: Data, estimand: Estimand, context: Context) -> "Fit":
-        if not isinstance(choice.method, IndividualMethod):
-            raise InputError(f"{choice.name} gives only an average effect; use average_effect")
-        fit = cls(choice.method, data.cohort, estimand)
-        apply.individual_effects(fit, data.cohort, estimand, context)
-        refusals.check_effects(fit.found, data, estimand)
-        return fit
-
-    def effects(self, cohort: Cohort, estimand: Estimand, context: Context) -> Effects:
-        method = self.method
-        if cohort is not self.cohort:
-            return method.effects(cohort, estimand, context)
-        if not hasattr(self, "found"):
-            self.model = model = effect_model(method, cohort, estimand, context)
-            if isinstance(model, CausalModel):
-                self.found = model.effects()
-            elif model and type(method).effects is CurveMethod.effects:
-                self.found = model.arms.effects(cohort.x, estimand, own=True)
-            else:
-                self.found = method.effects(cohort, estimand, context)
-        return self.found
-
-    @property
-    def arms(self) -> ArmModels | None:
-        return self.model.arms if isinstance(self.model, _FromCurves) else None
-
-    def mean(self, data: Data, context: Context) -> Average:
-        """The method's average effect, without fitting it again where that can be helped."""
-        if isinstance(self.model, CausalModel):
-            return forest_average(self.model, data)
-        method = self.method if has_own_average(self.method) else self
-        return apply.average_effect(method, self.cohort, self.estimand, context)
-
-    @cached_property
-    def follow_up(self) -> tuple[float, float]:
-        return follow_up(self.cohort)
+def supported_average(fit: Fit, data: Data, context: Context) -> Average:
+    """The fitted method's average, or a `Refusal` if its weights lie on a few subjects."""
+    refusals.check_support(fit.model.support() if fit.model else None, data, fit.estimand)
+    return fit.average(context)
 
 
 def not_reached(effects: Effects, estimand: Estimand, follow_up: tuple[float, float]) -> Flags:
     """As (2, n): whose quantile lies beyond that arm's follow-up, where no data support it."""
-    flags = np.zeros((2, len(effects.control)), dtype=bool)
-    if estimand.horizon is None:
+    flags = np.zeros((2, len(effects.effect)), dtype=bool)
+    if estimand.horizon is None and effects.control is not None:
         for arm, name in enumerate(ARMS):
             flags[arm] = ~(getattr(effects, name) <= follow_up[arm])
             if (unreached := getattr(effects, f"{name}_unreached")) is not None:
@@ -136,10 +57,10 @@ def effects_table(
             values = np.clip(values, 0 if name in ARMS else -top, top)
             hidden = beyond[ARMS.index(name)] if name in ARMS else beyond.any(axis=0)
             columns[name] = np.where(hidden & (not extrapolate), np.nan, values).astype(np.float64)
-    if estimand.horizon is None:
+    if estimand.horizon is None and effects.control is not None:
         columns |= {f"{name}_not_reached": beyond[arm] for arm, name in enumerate(ARMS)}
     table = pd.DataFrame(columns)
-    table.attrs = {"estimand": estimand.name, "horizon": estimand.horizon}
+    table.attrs = {**effects.diagnostics, "estimand": estimand.name, "horizon": estimand.horizon}
     return table
 
 
@@ -174,7 +95,15 @@ class EffectPredictor:
     follow_up: tuple[float, float]
 
     def predict(self, subjects: pd.DataFrame, extrapolate: bool = False) -> pd.DataFrame:
-        """The table of `simstudy.estimate`, for subjects of whom only covariates are known."""
+        """The table of `simstudy.estimate`, for new subjects.
+
+        Parameters
+        ----------
+        subjects : DataFrame
+            The covariates, under the names and in the coding of the cohort.
+        extrapolate : bool, default False
+            As for `simstudy.estimate`.
+        """
         table, notes = self.table(subjects, extrapolate)
         warn(notes)
         return table
@@ -184,7 +113,7 @@ class EffectPredictor:
             raise InputError(f"{self.method} cannot predict for new subjects")
         x, notes = self.encoding(subjects)
         with one_thread():
-            effects = self.model.effects(x)
+            effects = self.model.predict(x)
         if (wrong := refusals.impossible(effects, self.estimand)).any():
             raise FitError(
                 f"{self.method}: the {self.estimand} is out of range for "

@@ -23,7 +23,9 @@ from simstudy.analysis.tree import SMALLEST, Tree, fit_the_fit
 from simstudy.cohort import Floats
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
+from simstudy.follow_up import follow_up
 from simstudy.io.data import Data
+from simstudy.methods.apply import Fit
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context
 from simstudy.methods.effects import draw_sums
@@ -75,12 +77,13 @@ def individual_part(
     Beside a quantile they are of RMST. Without them, subsamples alone support no subgroup.
     """
     cohort = data.cohort
-    fit = fitting.Fit.of(choice, data, estimand, context)
-    table = fitting.effects_table(fit.found, estimand, fit.follow_up, extrapolate=False)
+    fit = fitting.checked_fit(choice, data, estimand, context)
+    ends = follow_up(cohort)
+    table = fitting.effects_table(fit.effects, estimand, ends, extrapolate=False)
     order = canonical_order(cohort)
     rows = order[table.effect.notna().to_numpy()[order]]
     remnant = len(cohort) - len(rows) > MOST_UNREACHED * len(cohort)
-    effect, enough = fit.found.effect[rows], len(rows) >= 2 * SMALLEST and not remnant
+    effect, enough = fit.effects.effect[rows], len(rows) >= 2 * SMALLEST and not remnant
 
     draws, undrawn = None, ""
     try:
@@ -111,7 +114,7 @@ def individual_part(
         average, note = averages.beside(partial(_average, fit, data, draws, context))
     return Individual(
         table,
-        fitting.EffectPredictor(choice.name, estimand, data.encoding, fit.model, fit.follow_up),
+        fitting.EffectPredictor(choice.name, estimand, data.encoding, fit.model, ends),
         average,
         note,
         remnant,
@@ -123,13 +126,13 @@ def individual_part(
     )
 
 
-def _average(fit: fitting.Fit, data: Data, draws: Draws | None, context: Context) -> Average:
+def _average(fit: Fit, data: Data, draws: Draws | None, context: Context) -> Average:
     """The subsamples stand in for a bootstrap, which would fit the method as often again."""
     refusals.check_arm_sizes(fit.method, data)
-    average = fit.mean(data, replace(context, bootstrap=0))
+    average = fitting.supported_average(fit, data, replace(context, bootstrap=0))
     if np.isnan(average.se) and draws:
-        se = replace(fit.found, draw_sums=draw_sums(draws.values)).posterior_se
-        average = Average.normal(average.estimate, se or 0.0)
+        se = replace(fit.effects, draw_sums=draw_sums(draws.values)).posterior_se
+        average = Average.normal(average.estimate, se or 0.0, average.diagnostics)
     return refusals.checked_average(average, fit.estimand)
 
 

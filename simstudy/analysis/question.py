@@ -1,22 +1,27 @@
 """What is asked of a cohort: the estimand, the method and the seed, each with its default."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, TypeAlias
 
 from simstudy.cohort import ARMS, Cohort
 from simstudy.config.catalog import Catalog
+from simstudy.config.plugins import name_of
 from simstudy.errors import InputError
 from simstudy.estimands import Estimand
 from simstudy.follow_up import default_horizon, follow_up
-from simstudy.methods import registry
+from simstudy.methods import apply, registry
 from simstudy.methods.base import Method
 from simstudy.methods.context import Context
 from simstudy.settings import CountOrZero, Range, convert, estimand_from
 
 INDIVIDUAL_METHOD = "stack"
 AVERAGE_METHOD = "tmle"
+
+#: A name, an object or a function, or a mapping with one of those under `method`, and settings.
+MethodSpec: TypeAlias = str | Method | Callable[..., Any] | Mapping[str, Any]
 
 
 def estimand_for(cohort: Cohort, name: Any, horizon: Any, quantile: Any) -> Estimand:
@@ -54,17 +59,19 @@ class Choice:
 
     @classmethod
     def of(cls, spec: Any, config_dir: str | os.PathLike[str] | None = None) -> "Choice":
-        """From a name, or from a mapping of `method: name` and settings."""
+        """From whatever `registry.build` takes."""
         method = registry.build(Catalog.at(config_dir), spec, Method)
         settings = dict(spec) if isinstance(spec, Mapping) else {"method": spec}
         name = settings.pop("method")
-        return cls(name if isinstance(name, str) else type(method).__name__, method, settings)
+        if isinstance(name, partial):
+            settings = name.keywords | settings
+        return cls(name if isinstance(name, str) else name_of(name), method, settings)
 
     def check(self, cohort: Cohort, estimand: Estimand) -> None:
         try:
             if self.method.oracle:
                 raise InputError("it needs the truth, which only a simulated cohort has")
-            self.method.check(estimand, cohort.names)
+            apply.check(self.method, estimand, cohort.names)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
 

@@ -12,9 +12,7 @@ from simstudy.errors import FitError
 from simstudy.estimands import Estimand
 from simstudy.io.data import Data
 from simstudy.io.layout import citable, counted, rows
-from simstudy.methods.average.direct import AiptwAipcw
-from simstudy.methods.average.estimator import Support
-from simstudy.methods.base import Average, Method
+from simstudy.methods.base import Average, Method, Support
 from simstudy.methods.effects import Effects
 from simstudy.methods.nuisance.transforms import restrict
 from simstudy.methods.nuisance.weights import effective_size
@@ -53,20 +51,17 @@ def check_arm_sizes(method: Method, data: Data) -> None:
     members = _rows(data, cohort.treatment == arm)
     if size < LEAST_EFFECTIVE:
         raise Refusal(f"the {ARMS[arm]} arm has fewer than {LEAST_EFFECTIVE} subjects", members)
-    if isinstance(method, AiptwAipcw) and method.se == "influence":
-        # Its standard error comes from the outcome model's residuals, which overfitting shrinks.
-        model = method.outcome
-        count = len(model.columns(cohort)[1])
-        in_sample = model.plain and model.splits == 1 and not model.pooled
-        if in_sample and size <= PER_COEFFICIENT * count:
-            raise Refusal(
-                f"the {ARMS[arm]} arm's {size:,} subjects are too few for an outcome model of "
-                f"{counted(count, 'coefficient')}, so its interval would be too narrow"
-            )
+    if size <= PER_COEFFICIENT * (count := method.residual_coefficients(cohort)):
+        raise Refusal(
+            f"the {ARMS[arm]} arm's {size:,} subjects are too few for an outcome model of "
+            f"{counted(count, 'coefficient')}, so its interval would be too narrow"
+        )
 
 
-def check_support(support: Support, data: Data, estimand: Estimand) -> None:
+def check_support(support: Support | None, data: Data, estimand: Estimand) -> None:
     """Refuse an arm whose weight lies on a few subjects, or whose value is out of range."""
+    if support is None:
+        return
     cohort = data.cohort
     known = restrict(cohort.time, cohort.event, estimand).known
     both = support.treatment_weights * support.censoring_weights
@@ -104,16 +99,21 @@ def checked_average(average: Average, estimand: Estimand) -> Average:
 
 
 def impossible(effects: Effects, estimand: Estimand) -> Flags:
-    """The subjects whose RMST or survival, under either arm, is out of range."""
+    """The subjects whose RMST or survival under either arm, or else effect, is out of range."""
     if estimand.horizon is None:
-        return np.zeros(len(effects.control), dtype=bool)
+        return np.zeros(len(effects.effect), dtype=bool)
+    if effects.control is None or effects.treated is None:
+        return _outside(np.abs(effects.effect), estimand)
     return _outside(effects.control, estimand) | _outside(effects.treated, estimand)
 
 
 def check_effects(effects: Effects, data: Data, estimand: Estimand) -> None:
     if (wrong := impossible(effects, estimand)).any():
         covariate = _covariate(data, np.ones(len(wrong), dtype=bool), 1.0 * wrong)
-        raise Refusal(f"some subjects' {_out_of_range(estimand)}", _rows(data, wrong), covariate)
+        reason, top = _out_of_range(estimand), largest_value(estimand)
+        if effects.control is None:
+            reason = f"effect on {estimand} lies outside {-top:g} to {top:g}"
+        raise Refusal(f"some subjects' {reason}", _rows(data, wrong), covariate)
 
 
 def _out_of_range(estimand: Estimand) -> str:

@@ -16,21 +16,52 @@ class Curves(ABC):
 
     @abstractmethod
     def take(self, rows: Rows) -> "Curves":
-        """The curves of some subjects."""
+        """The curves of some subjects.
+
+        Parameters
+        ----------
+        rows : indices, mask or slice
+            The subjects.
+        """
 
     @abstractmethod
     def survival(self, times: Floats) -> Floats:
-        """S at `times`, as (n, k). `times` is (k,) for all subjects, or (n, k) for each."""
+        """S at some times, as (n, k).
+
+        Parameters
+        ----------
+        times : ndarray of shape (k,) or (n, k)
+            The same times for all subjects, or each one's own.
+        """
 
     @abstractmethod
     def quantile(self, probability: float) -> Floats:
-        """inf{t: S(t) <= 1 - probability}, as (n,); infinite where the curve stays above."""
+        """inf{t: S(t) <= 1 - probability}, as (n,); infinite where the curve stays above.
+
+        Parameters
+        ----------
+        probability : float
+            The share who have had the event; 0.5 gives the median.
+        """
 
     @abstractmethod
     def rmst(self, horizon: float) -> Floats:
-        """The area under S from 0 to `horizon`, as (n,)."""
+        """The restricted mean survival time, as (n,).
+
+        Parameters
+        ----------
+        horizon : float
+            The area under S is taken from 0 to this time.
+        """
 
     def value(self, estimand: Estimand) -> Floats:
+        """Each subject's estimand, as (n,).
+
+        Parameters
+        ----------
+        estimand : Estimand
+            A quantile, RMST or survival.
+        """
         if estimand.kind == "quantile":
             return self.quantile(estimand.at)
         if estimand.kind == "rmst":
@@ -51,7 +82,13 @@ class Posterior(Curves):
 
     @abstractmethod
     def draws(self, estimand: Estimand) -> Floats:
-        """The estimand in each draw, as (n, draws)."""
+        """The estimand in each draw, as (n, draws).
+
+        Parameters
+        ----------
+        estimand : Estimand
+            A quantile, RMST or survival.
+        """
 
     def quantile(self, probability: float) -> Floats:
         return self.draws(Estimand("quantile", probability)).mean(axis=1, dtype=np.float64)

@@ -10,10 +10,18 @@ from simstudy.curves.base import Curves
 
 @dataclass(frozen=True)
 class GridCurves(Curves):
-    """`values` is (n, k): S at each of the k increasing `times`, never rising along a row.
+    """Survival curves on a grid. Each starts at S(0) = 1, and keeps its last value beyond it.
 
-    A curve starts at S(0) = 1 and keeps its last value beyond the grid. In between it is a
-    right-continuous step function or, with `linear`, joins the points by straight lines.
+    Parameters
+    ----------
+    times : ndarray of shape (k,)
+        The grid, in increasing order.
+    values : ndarray of shape (n, k)
+        Each subject's S at those times, never rising along a row.
+    last_time : float, optional
+        The end of follow-up, which stands in for a quantile that a curve never reaches.
+    linear : bool, default False
+        Whether straight lines join the points, in place of right-continuous steps.
     """
 
     times: Floats

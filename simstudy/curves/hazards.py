@@ -14,7 +14,19 @@ _SPACING = 1 / 32
 
 @dataclass(frozen=True)
 class HazardCurves(Curves):
-    """`baseline` is the cumulative hazard from each of the increasing `times` onwards."""
+    """Proportional hazards: S(t) = exp(-baseline(t) exp(log_risk)).
+
+    Parameters
+    ----------
+    times : ndarray of shape (k,)
+        Where the baseline steps, in increasing order.
+    baseline : ndarray of shape (k,)
+        The cumulative baseline hazard from each of those times onwards.
+    log_risk : ndarray of shape (n,)
+        Each subject's log hazard ratio to the baseline.
+    last_time : float, optional
+        The end of follow-up, which stands in for a quantile that a curve never reaches.
+    """
 
     times: Floats
     baseline: Floats

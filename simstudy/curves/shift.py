@@ -28,7 +28,17 @@ def _log(times: Floats) -> Floats:
 
 
 class ShiftCurves(Curves):
-    """log T = location + scale * W, with W from `law`; `scale` is a number or (n,)."""
+    """An accelerated failure time model: log T = location + scale * W.
+
+    Parameters
+    ----------
+    law : Law
+        That of W: `NORMAL` (lognormal T), `EXTREME` (Weibull) or `LOGISTIC` (log-logistic).
+    location : ndarray of shape (n,)
+        Each subject's location.
+    scale : float or ndarray of shape (n,)
+        Positive; one for all subjects, or one for each.
+    """
 
     def __init__(self, law: Law, location: Floats, scale: Floats | float) -> None:
         self.law = law
@@ -68,7 +78,15 @@ class ErrorDraws(ABC):
 
 @dataclass(frozen=True)
 class ScaledDraws(ErrorDraws):
-    """error = scale * W, with one `scale` per draw."""
+    """Posterior draws of error = scale * W.
+
+    Parameters
+    ----------
+    law : Law
+        That of W: `NORMAL`, `EXTREME` or `LOGISTIC`.
+    scale : ndarray of shape (draws,)
+        The scale in each draw.
+    """
 
     law: Law
     scale: Floats
@@ -97,7 +115,15 @@ class LogTimePosterior(Posterior):
 
 @dataclass(frozen=True)
 class ShiftPosterior(LogTimePosterior):
-    """Draws of log T = location + error; `location` is (n, draws)."""
+    """Posterior draws of log T = location + error.
+
+    Parameters
+    ----------
+    location : ndarray of shape (n, draws)
+        Each subject's location in each draw.
+    error : ErrorDraws
+        The error's law in each draw, such as `ScaledDraws(NORMAL, sigma)`.
+    """
 
     location: Floats
     error: ErrorDraws

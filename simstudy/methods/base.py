@@ -237,7 +237,7 @@ def mean_effect(
         return float(method.effects(cohort, estimand, context).effect.mean())
 
     estimate, diagnostics = float(effects.effect.mean()), dict(effects.diagnostics)
-    if estimand.horizon is None:
+    if estimand.horizon is None and effects.control is not None:
         diagnostics["unreached"] = float(effects.unreached.mean())
     if (se := effects.posterior_se) is not None:
         return Average.normal(estimate, se, diagnostics)

@@ -5,7 +5,6 @@ from typing import Any
 
 from simstudy.config import plugins
 from simstudy.config.catalog import Catalog
-from simstudy.config.plugins import plugin_folders, plugin_modules, require  # noqa: F401
 from simstudy.methods import components
 from simstudy.methods.adapters import function
 from simstudy.methods.components import C, definition, describe, merged, names

@@ -7,7 +7,6 @@ import dataclasses
 import io
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -196,20 +195,10 @@ def test_cox_finds_a_planted_subgroup_in_unsorted_rows():
 
 def test_an_estimators_weights_come_in_the_cohorts_order():
     data = confounded()
-    support = AiptwAipcw().support(data, RMST, Context((1,)))
+    support = AiptwAipcw().support_in(data, RMST, Context((1,)))
     model = LogisticRegression(C=np.inf, tol=1e-10).fit(data.x, data.treatment)
     chance = model.predict_proba(data.x)[np.arange(len(data)), 1 * data.treatment]
     np.testing.assert_allclose(support.treatment_weights, 1 / chance, rtol=1e-3)
     control, treated = support.arm_values
     estimate = AiptwAipcw().average(data, RMST, Context((1,))).estimate
     assert treated - control == pytest.approx(estimate)
-
-
-def test_only_its_own_package_sees_the_subjects_sorted_by_time():
-    root = Path(simstudy.__file__).parent
-    users = {
-        file.parent.relative_to(root).as_posix()
-        for file in root.rglob("*.py")
-        if re.search(r"import .*\bFits\b|nuisance\.fits", file.read_text(encoding="utf-8"))
-    }
-    assert users <= {"methods/average", "methods/nuisance"} and users

@@ -75,6 +75,14 @@ def test_the_catalog_holds_the_papers_methods():
     assert set(PAPER) <= {case.values[0] for case in methods_of(CurveMethod)}
 
 
+@every_method
+def test_a_method_gives_what_it_declares(name):
+    able, found = built(name).capabilities, usual(name)
+    assert able.individual and able.new_subjects
+    assert able.intervals is (found.lower is not None)
+    assert able.arm_values is (found.control is not None)
+
+
 @with_curves
 def test_curves_lie_between_zero_and_one_and_never_rise(name):
     times = np.linspace(0, 1.5 * cohort().time.max(), 60)

@@ -94,7 +94,17 @@ def _one_baseline(fitter: Any) -> bool:
 @guard
 @dataclass(frozen=True)
 class Lifelines(Learner):
-    """`model` names a class of lifelines; `parameters` go to it, and `fit_parameters` to `fit`."""
+    """A regression model of lifelines as a learner.
+
+    Parameters
+    ----------
+    model : str
+        A class of lifelines, or `module.Class` for one with the same interface.
+    parameters : dict, optional
+        Arguments of the class.
+    fit_parameters : dict, optional
+        Further arguments of its `fit`, such as `formula` or `strata`.
+    """
 
     model: str
     parameters: dict[str, Any] = field(default_factory=dict)

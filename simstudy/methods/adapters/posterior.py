@@ -15,7 +15,15 @@ _LOG_REACH = 32.0
 
 
 class SurvivalDraws(Posterior):
-    """S(t) = function(t, *parameters), elementwise; the parameters broadcast to (n, draws)."""
+    """Posterior curves from any formula for S(t). Quantiles and RMST are found numerically.
+
+    Parameters
+    ----------
+    function : callable
+        S(t) = function(t, *parameters), elementwise.
+    *parameters : ndarray
+        They broadcast to (n, draws).
+    """
 
     def __init__(self, function: Callable[..., Floats], *parameters: Floats) -> None:
         self.function = function

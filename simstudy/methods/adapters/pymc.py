@@ -59,14 +59,23 @@ class PyMCLearner(Learner):
 
     Both see standardised covariates, and time in units of the arm's geometric mean follow-up, so
     that one prior suits data in any units.
+
+    Parameters
+    ----------
+    draws, tune : int, default 500
+        The kept and the tuning draws in each chain.
+    chains : int, default 2
+        They run one after the other.
+    target_accept : float, default 0.8
+        The target acceptance rate of NUTS.
+    check_convergence : bool, default True
+        Whether chains that disagree, or often diverge, make a failed fit.
     """
 
-    #: Per chain.
     draws: Annotated[int, Range(4, 1_000_000)] = 500
     tune: Count = 500
     chains: Count = 2
     target_accept: Probability = 0.8
-    #: Whether chains that disagree, or often diverge, make a failed fit.
     check_convergence: bool = True
 
     extras: ClassVar[dict[str, str]] = {"pymc": "pymc"}
@@ -74,11 +83,25 @@ class PyMCLearner(Learner):
 
     @abstractmethod
     def define(self, sample: Sample) -> None:
-        """State the priors and the likelihood. This runs inside `with pymc.Model()`."""
+        """State the priors and the likelihood. This runs inside `with pymc.Model()`.
+
+        Parameters
+        ----------
+        sample : Sample
+            One arm's data.
+        """
 
     @abstractmethod
     def curves(self, draws: dict[str, Floats], x: Floats) -> Posterior:
-        """The curves at the rows of `x`. In `draws`, the last axis runs over the draws."""
+        """The posterior survival curves of some subjects.
+
+        Parameters
+        ----------
+        draws : dict of str to ndarray
+            Each variable of the model; the last axis runs over the draws.
+        x : ndarray of shape (m, p)
+            The subjects' covariates.
+        """
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> PyMCModel:
         if not sample.time.any():

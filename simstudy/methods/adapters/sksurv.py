@@ -84,7 +84,15 @@ class ScoreModel(Model):
 @guard
 @dataclass(frozen=True)
 class ScikitSurvival(Learner):
-    """`model` names a class of scikit-survival, and `parameters` go to it."""
+    """A model of scikit-survival as a learner.
+
+    Parameters
+    ----------
+    model : str
+        A class of scikit-survival, or `module.Class` for one with the same interface.
+    parameters : dict, optional
+        Arguments of the class. `random_state`, unless it is set, comes from the seed.
+    """
 
     model: str
     parameters: dict[str, Any] = field(default_factory=dict)

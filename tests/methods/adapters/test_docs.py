@@ -70,6 +70,24 @@ def test_the_command_runs_the_examples_and_an_entry_point(folder):
     assert (table.groupby("method").pehe.mean() < 0.83).all()  # a constant effect's score
 
 
+def test_the_python_examples_agree_with_the_built_in_methods(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    names = {"__name__": "__main__"}
+    for block in re.findall(r"```python\n(.*?)```", PAGE.split("## A lifelines")[0], re.DOTALL):
+        exec(block, names)
+    table, library, cohort = names["results"].replications, names["simstudy"], names["cohort"]
+    assert len(table) == 6 and (table.status == "ok").all()
+    assert table.groupby("method").pehe.mean().nunique() == 3
+    assert len(names["effects"]) == 500
+    ours, theirs = (
+        library.estimate(cohort, method=method, estimand="median", extrapolate=True).effect
+        for method in ("aft_weibull", {"method": names["weibull_arms"], "penalizer": 0})
+    )
+    np.testing.assert_allclose(theirs, ours, rtol=5e-3, atol=5e-3)  # lifelines' optimiser
+    km = library.average_effect(cohort, method="km", estimand="survival", bootstrap=0)
+    assert names["average"].estimate == pytest.approx(km.estimate) and names["average"].se > 0
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("pymc"), reason="an extra")
 def test_the_pymc_example_recovers_an_exponential_law(folder):
     spec = {"method": "exponential", "draws": 100, "tune": 100}

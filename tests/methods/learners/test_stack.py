@@ -12,9 +12,9 @@ from simstudy.curves.shift import ScaledDraws
 from simstudy.curves.warped import WarpedPosterior
 from simstudy.estimands import MEDIAN, Estimand
 from simstudy.methods.learners.stack import selection
-from simstudy.methods.learners.stack.arm import WARP_WAVES, Arm, ArmLikelihood
+from simstudy.methods.learners.stack.arm import WARP_COSINES, Arm, ArmLikelihood
 from simstudy.methods.learners.stack.method import loo_likelihood, stacking_weights
-from simstudy.methods.learners.stack.terms import Factor, Part, Term, Variables
+from simstudy.methods.learners.stack.terms import Factor, Form, Part, Term, Variables
 from simstudy.scenarios.scenario import load
 from tests.support import effects, rms
 
@@ -25,9 +25,9 @@ LAWS = [(EXTREME, stats.gumbel_l), (NORMAL, stats.norm), (LOGISTIC, stats.logist
 def test_the_likelihood_is_scipys_and_its_gradient_is_its_slope(law, peer):
     rng = np.random.default_rng(0)
     x, y, event = rng.normal(size=(90, 2)), 0.6 * rng.normal(size=90), rng.random(90) < 0.7
-    terms = [Term(Part.LOCATION), Term(Part.LOCATION, (Factor(0, "line"),)), Term(Part.SCALE)]
-    terms += [Term(Part.SCALE, (Factor(1, "line"),))]
-    terms += [Term(Part.WARP, (), k) for k in range(WARP_WAVES)]
+    terms = [Term(Part.LOCATION), Term(Part.LOCATION, (Factor(0, Form.LINEAR),)), Term(Part.SCALE)]
+    terms += [Term(Part.SCALE, (Factor(1, Form.LINEAR),))]
+    terms += [Term(Part.WARP, (), k) for k in range(WARP_COSINES)]
     likelihood = ArmLikelihood(Arm(Variables.of(x), x, y, event), law, terms)
     lines = stats.zscore(x)
 
@@ -35,7 +35,7 @@ def test_the_likelihood_is_scipys_and_its_gradient_is_its_slope(law, peer):
         fitted = peer(theta[0] + theta[1] * lines[:, 0], np.exp(theta[2] + theta[3] * lines[:, 1]))
         return np.where(event, fitted.logpdf(y), fitted.logsf(y)).sum()
 
-    first, second = np.pad(0.1 * rng.normal(size=(2, 4)), ((0, 0), (0, WARP_WAVES)))
+    first, second = np.pad(0.1 * rng.normal(size=(2, 4)), ((0, 0), (0, WARP_COSINES)))
     gain = likelihood(first)[0] - likelihood(second)[0]
     assert gain == pytest.approx(unwarped(first) - unwarped(second))
 

@@ -11,7 +11,7 @@ from simstudy.curves.laws import Law
 from simstudy.methods.learners.stack.terms import Columns, Part, Term, Variables
 from simstudy.methods.regression.newton import Evaluation
 
-WARP_WAVES = 8
+WARP_COSINES = 8
 _KNOTS = ndtr(np.linspace(-2.2, 2.2, 13))  # as quantiles of the event times
 _FAR = 100.0
 #: Past this chance of survival the log likelihood is a line, which bounds an outlier's pull.
@@ -20,7 +20,7 @@ _UNHEARD_OF = 1e-7
 
 @dataclass(frozen=True)
 class Warp:
-    """h is linear between knots and fixes the events' median. Its log slope is a sum of waves."""
+    """h is linear between knots and fixes the events' median. Its log slope is a cosine series."""
 
     knots: Floats
     median: float
@@ -31,11 +31,11 @@ class Warp:
         return cls(np.r_[inner[0] - _FAR, inner, inner[-1] + _FAR], float(np.median(events)))
 
     @property
-    def waves(self) -> Floats:
-        """(WARP_WAVES, stretches); the faster ones are damped."""
-        order, stretches = np.arange(1, WARP_WAVES + 1)[:, None], len(self.knots) - 1
-        waves = np.cos(np.pi * order * (np.arange(stretches) + 0.5) / stretches)
-        return waves * np.sqrt(2 / order) * (order < stretches)
+    def cosines(self) -> Floats:
+        """(WARP_COSINES, stretches); the faster ones are damped."""
+        order, stretches = np.arange(1, WARP_COSINES + 1)[:, None], len(self.knots) - 1
+        cosines = np.cos(np.pi * order * (np.arange(stretches) + 0.5) / stretches)
+        return cosines * np.sqrt(2 / order) * (order < stretches)
 
     def lengths(self, y: Floats) -> Floats:
         """(stretches, n): the signed length of each stretch between the median and y."""
@@ -43,8 +43,8 @@ class Warp:
         return np.clip(y, low[:, None], high[:, None]) - np.clip(self.median, low, high)[:, None]
 
     def levels(self, coefficients: Floats) -> Floats:
-        """h at the knots, as (knots, draws), for (draws, WARP_WAVES) coefficients."""
-        return self.median + (np.exp(coefficients @ self.waves) @ self.lengths(self.knots)).T
+        """h at the knots, as (knots, draws), for (draws, WARP_COSINES) coefficients."""
+        return self.median + (np.exp(coefficients @ self.cosines) @ self.lengths(self.knots)).T
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class Arm:
         self.binned = variables.bins(x[order])[:, : len(y)].copy()
         self.warp = Warp.of(self.y[: self.events])
         self.lengths = self.warp.lengths(self.y)
-        #: The waves at each event.
-        self.waves = self.warp.waves[:, np.searchsorted(self.warp.knots, y[event]) - 1]
+        #: The cosines at each event.
+        self.cosines = self.warp.cosines[:, np.searchsorted(self.warp.knots, y[event]) - 1]
 
 
 class ArmLikelihood:
@@ -88,13 +88,13 @@ class ArmLikelihood:
         )
         self.splits = np.cumsum([len(self.location), len(self.scale)])
         # The gradient of the log of each event's Jacobian, h'(y) / scale.
-        jacobian = np.vstack([-self.scale[:, : arm.events], arm.waves])
+        jacobian = np.vstack([-self.scale[:, : arm.events], arm.cosines])
         self._total, self._squares = jacobian.sum(axis=1), jacobian @ jacobian.T
 
     def _predictors(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """The gaps, the log scales and the slopes of h, for one or more rows of coefficients."""
         location, scale, warp = np.split(theta, self.splits, axis=-1)
-        slopes = np.exp(warp @ self.arm.warp.waves)
+        slopes = np.exp(warp @ self.arm.warp.cosines)
         warped = self.arm.warp.median + slopes @ self.arm.lengths
         return warped - location @ self.location, scale @ self.scale, slopes
 
@@ -138,7 +138,7 @@ class ArmLikelihood:
 
         def derivatives() -> tuple[Floats, Floats]:
             at, (a, b) = residuals(), self.splits
-            warp = -(self.arm.warp.waves * slopes) @ self.arm.lengths
+            warp = -(self.arm.warp.cosines * slopes) @ self.arm.lengths
             gradient = np.r_[
                 self.location @ at.scores[0],
                 self.scale @ at.scores[1],

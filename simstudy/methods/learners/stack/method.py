@@ -45,11 +45,11 @@ class StackedModel(Model):
 
 
 def loo_likelihood(models: Sequence[Member], cohort: Cohort) -> Floats:
-    """The chance of each subject's outcome under the posterior without that subject.
+    """The likelihood of each subject's outcome under the posterior without that subject.
 
     It comes from the full posterior by truncated importance sampling (Ionides, 2008).
     """
-    y, chances = np.log(cohort.time), np.empty(len(cohort))
+    y, likelihoods = np.log(cohort.time), np.empty(len(cohort))
     half = np.where(cohort.event, _WINDOW * y.std() / 2, 0.0)
     for arm, model in enumerate(models):
         members = np.flatnonzero(cohort.treatment == arm)
@@ -61,17 +61,17 @@ def loo_likelihood(models: Sequence[Member], cohort: Cohort) -> Floats:
             weights = 1 / chance
             cap = weights.mean(axis=1, keepdims=True) * np.sqrt(weights.shape[1])
             np.minimum(weights, cap, out=weights)
-            chances[rows] = np.einsum("id,id->i", weights, chance) / weights.sum(axis=1)
-    return chances
+            likelihoods[rows] = np.einsum("id,id->i", weights, chance) / weights.sum(axis=1)
+    return likelihoods
 
 
-def stacking_weights(chances: Floats) -> Floats:
-    """The mixture of the rows of `chances` with the best log score, by expectation-maximisation."""
-    weights = np.full(len(chances), 1 / len(chances))
+def stacking_weights(likelihoods: Floats) -> Floats:
+    """The mixture of the rows with the best log score, by expectation-maximisation."""
+    weights = np.full(len(likelihoods), 1 / len(likelihoods))
     for _ in range(2000):
-        ratios = chances @ (1 / (weights @ chances)) / chances.shape[1]
+        ratios = likelihoods @ (1 / (weights @ likelihoods)) / likelihoods.shape[1]
         weights *= ratios
-        if (ratios.max() - 1) * chances.shape[1] < 0.1:  # a bound on what is left to gain
+        if (ratios.max() - 1) * likelihoods.shape[1] < 0.1:  # a bound on what is left to gain
             break
     return weights
 
@@ -106,11 +106,11 @@ class Stack(CurveMethod):
         thinned = _spaced(self.draws, self.forest.draws)
         forest = [m.take(thinned) for m in self.forest.models(cohort, propensity, context, times)]
         members: list[Sequence[Member]] = [forest]
-        weights, forests_chances = [_FOREST_SHARE], loo_likelihood(forest, scored)
+        weights, forest_likelihood = [_FOREST_SHARE], loo_likelihood(forest, scored)
         for restart in range(self.restarts):
             smooth = fit_smooth(scored, self.draws, context.rng(restart))
-            chances = [forests_chances, *(loo_likelihood(pair, scored) for pair in smooth)]
-            shares = stacking_weights(np.array(chances)) * (1 - _FOREST_SHARE) / self.restarts
+            likelihoods = [forest_likelihood, *(loo_likelihood(pair, scored) for pair in smooth)]
+            shares = stacking_weights(np.array(likelihoods)) * (1 - _FOREST_SHARE) / self.restarts
             weights[0] += shares[0]
             weights += list(shares[1:])
             members += smooth

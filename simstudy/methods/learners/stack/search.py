@@ -6,6 +6,7 @@ drops terms that the posterior would have ignored.
 
 from collections import Counter
 from collections.abc import Iterator
+from enum import IntEnum
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -15,35 +16,48 @@ from simstudy.cohort import Flags, Floats, Ints
 from simstudy.compiled import kernel
 from simstudy.methods.learners.bart.bins import CUTS
 from simstudy.methods.learners.stack.arm import Arm, Residuals
-from simstudy.methods.learners.stack.terms import Factor, Part, Term, Variables
+from simstudy.methods.learners.stack.terms import INDICATORS, Factor, Form, Part, Term, Variables
 
-_WAVES = 7
-#: Curves and products are tried for this many variables, and steps within this many parents.
+_COSINES = 7
+#: Cosines and interactions are tried for this many variables, and indicators in this many parents.
 _MOST_VARIABLES, _MOST_PARENTS = 24, 8
-#: A step's cut is one of about this many that data can tell apart while the step is in doubt.
+#: A cut is one of about this many that data can tell apart while its indicator is in doubt.
 _PLACES = 12
 _TYPICAL_VARIANCE = 0.15**2
-_STEPS = ("above", "below")
+
+
+class Kind(IntEnum):
+    """The kinds of term. Their priors are drawn in this order, so it fixes the draws."""
+
+    #: An indicator function times other factors.
+    THRESHOLD_INTERACTION = 0
+    #: A square, or a cosine of at most one period.
+    NONLINEAR = 1
+    LINEAR = 2
+    INTERACTION = 3
+    #: A cosine of more than one period.
+    HIGH_FREQUENCY = 4
+    INDICATOR = 5
 
 
 class Group(NamedTuple):
     """Terms that share a prior chance; `known` says that all their variables have a clear slope."""
 
     part: Part
-    kind: str
+    kind: Kind
     known: bool = False
 
 
 def group_of(term: Term, known: Flags) -> Group:
     forms = [factor.form for factor in term.factors]
-    if term.part != Part.LOCATION or forms in ([], ["line"]):
-        return Group(term.part, "curve" if forms == ["wave"] else "line")
-    if len(forms) == 1 and forms[0] == "wave":
-        kind = "curve" if term.factors[0].at <= 2 else "ripple"
-    elif set(forms) == {"clipped"}:
-        kind = "curve" if term.factors[0] == term.factors[1] else "product"
+    if term.part != Part.LOCATION or forms in ([], [Form.LINEAR]):
+        return Group(term.part, Kind.NONLINEAR if forms == [Form.COSINE] else Kind.LINEAR)
+    if len(forms) == 1 and forms[0] == Form.COSINE:
+        kind = Kind.NONLINEAR if term.factors[0].at <= 2 else Kind.HIGH_FREQUENCY
+    elif set(forms) == {Form.CLIPPED}:
+        kind = Kind.NONLINEAR if term.factors[0] == term.factors[1] else Kind.INTERACTION
     else:
-        kind = "step" if len(forms) == 1 else "box"
+        kind = Kind.INDICATOR if len(forms) == 1 else Kind.THRESHOLD_INTERACTION
     return Group(term.part, kind, all(known[factor.variable] for factor in term.factors))
 
 
@@ -53,25 +67,33 @@ class Search:
     def __init__(self, variables: Variables, arms: list[Arm], strength: Floats, plain: int) -> None:
         self.arms, self.cuts, self.known = arms, variables.bins.counts[:plain], strength > 6
         top = np.sort(np.argsort(-strength[:plain], kind="stable")[:_MOST_VARIABLES]).tolist()
-        clipped = [Factor(j, "clipped") for j in range(plain)]
-        waves = [
-            Factor(j, "wave", order)
+        clipped = [Factor(j, Form.CLIPPED) for j in range(plain)]
+        cosines = [
+            Factor(j, Form.COSINE, order)
             for j in range(plain)
-            for order in range(1, 1 + min(_WAVES if j in top else 2, self.cuts[j] - 1))
+            for order in range(1, 1 + min(_COSINES if j in top else 2, self.cuts[j] - 1))
         ]
         pairs = combinations_with_replacement([clipped[j] for j in top], 2)
-        products = [(a, b) for a, b in pairs if a != b or self.cuts[a.variable] > 1]
-        products += [(f, f) for f in clipped if f.variable not in top and self.cuts[f.variable] > 1]
+        interactions = [(a, b) for a, b in pairs if a != b or self.cuts[a.variable] > 1]
+        interactions += [
+            (f, f) for f in clipped if f.variable not in top and self.cuts[f.variable] > 1
+        ]
         self.smooth = {
-            Part.LOCATION: [Term(Part.LOCATION, f) for f in [*((w,) for w in waves), *products]],
-            Part.SCALE: [Term(Part.SCALE, (f,)) for f in clipped + [w for w in waves if w.at == 2]],
+            Part.LOCATION: [
+                Term(Part.LOCATION, f) for f in [*((w,) for w in cosines), *interactions]
+            ],
+            Part.SCALE: [
+                Term(Part.SCALE, (f,)) for f in clipped + [w for w in cosines if w.at == 2]
+            ],
         }
         #: How many candidates each group has.
         self.sizes = Counter(self.group(term) for terms in self.smooth.values() for term in terms)
         for j, cuts in enumerate(self.cuts):
             known = bool(self.known[j])
-            self.sizes[Group(Part.LOCATION, "step", known)] += min(cuts - 1, _PLACES)
-            self.sizes[Group(Part.LOCATION, "box", known)] += _MOST_PARENTS * min(cuts, _PLACES)
+            self.sizes[Group(Part.LOCATION, Kind.INDICATOR, known)] += min(cuts - 1, _PLACES)
+            self.sizes[Group(Part.LOCATION, Kind.THRESHOLD_INTERACTION, known)] += (
+                _MOST_PARENTS * min(cuts, _PLACES)
+            )
 
     def group(self, term: Term) -> Group:
         return group_of(term, self.known)
@@ -93,7 +115,7 @@ class Search:
                 scored += zip(_log_bayes_factor(*sums), terms, strict=True)
             if part == Part.LOCATION:
                 for parent in self._parents(held):
-                    scored += self._steps(parent, frames)
+                    scored += self._indicators(parent, frames)
         odds = {
             term: value - np.log(max(self.sizes[self.group(term)], 1))
             for value, term in scored
@@ -102,28 +124,26 @@ class Search:
         return sorted(odds, key=lambda term: -odds[term])[:count]
 
     def _parents(self, held: list[Term]) -> list[Term]:
-        """What a new step may multiply: one, and the present lines, steps and their flip sides."""
+        """What a new indicator may multiply: 1, linear terms, indicators and their complements."""
         parents = [Term(Part.LOCATION)]
         for term in held:
             last = term.factors[-1] if 0 < len(term.factors) < 3 else None
-            if last is None or last.variable >= len(self.cuts) or last.form == "wave":
+            if last is None or last.variable >= len(self.cuts) or last.form == Form.COSINE:
                 continue
-            if last.form == "line" and self.cuts[last.variable] > 1:
-                parents.append(Term(Part.LOCATION, (last._replace(form="clipped"),)))
+            if last.form == Form.LINEAR and self.cuts[last.variable] > 1:
+                parents.append(Term(Part.LOCATION, (last._replace(form=Form.CLIPPED),)))
             elif len(term.factors) == 1:
-                parents += [
-                    Term(Part.LOCATION, (last._replace(form=side),)) for side in ("above", "below")
-                ]
-            elif any(factor.form in _STEPS for factor in term.factors):
+                parents += [Term(Part.LOCATION, (last._replace(form=side),)) for side in INDICATORS]
+            elif any(factor.form in INDICATORS for factor in term.factors):
                 parents.append(term)
         return parents[: 1 + _MOST_PARENTS]
 
-    def _steps(self, parent: Term, frames: list[Floats]) -> Iterator[tuple[float, Term]]:
-        """For the most promising variables and sides, steps across the likely range of the cut."""
-        stepped = any(factor.form in _STEPS for factor in parent.factors)
+    def _indicators(self, parent: Term, frames: list[Floats]) -> Iterator[tuple[float, Term]]:
+        """For the most promising variables and sides, indicators across the cut's likely range."""
+        has_indicator = any(factor.form in INDICATORS for factor in parent.factors)
         sides = []
         for arm, frame in zip(self.arms, frames, strict=True):
-            values = arm.columns([parent])[0] * (1 if stepped else 2)
+            values = arm.columns([parent])[0] * (1 if has_indicator else 2)
             below = _cumulate(arm.binned[: len(self.cuts)], frame, values)
             sides.append(
                 np.stack(
@@ -142,7 +162,7 @@ class Search:
             if peaks[side, j] > 0:
                 mass = np.cumsum(np.exp(gains[side, j] - peaks[side, j]))
                 for cut in np.unique(np.searchsorted(mass, mass[-1] * np.array([1, 3, 5]) / 6)):
-                    factor = Factor(j, "below" if side else "above", int(cut))
+                    factor = Factor(j, Form.BELOW if side else Form.ABOVE, int(cut))
                     yield gains[side, j, cut], parent.times(factor)
 
 

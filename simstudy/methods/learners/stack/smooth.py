@@ -15,10 +15,10 @@ from simstudy.curves.warped import WarpedPosterior
 from simstudy.errors import FitError
 from simstudy.methods.base import Model
 from simstudy.methods.learners.stack import selection
-from simstudy.methods.learners.stack.arm import WARP_WAVES, Arm, ArmLikelihood, Warp
-from simstudy.methods.learners.stack.search import Group, Search
+from simstudy.methods.learners.stack.arm import WARP_COSINES, Arm, ArmLikelihood, Warp
+from simstudy.methods.learners.stack.search import Group, Kind, Search
 from simstudy.methods.learners.stack.selection import ABSENT, Prior, SelectionDraws
-from simstudy.methods.learners.stack.terms import Columns, Factor, Part, Term, Variables
+from simstudy.methods.learners.stack.terms import Columns, Factor, Form, Part, Term, Variables
 from simstudy.methods.regression.newton import maximise, penalised
 
 _LAWS = (EXTREME, NORMAL, LOGISTIC)
@@ -61,7 +61,7 @@ class SmoothModel(Model):
             values = columns([self.terms[j] for j in own]).astype(np.float32)
             sums.append(values.T @ self.coefficients[:, own].T.astype(np.float32))
         knots = self.centre + self.spread * self.warp.knots
-        levels = self.warp.levels(self.coefficients[:, -WARP_WAVES:])
+        levels = self.warp.levels(self.coefficients[:, -WARP_COSINES:])
         return WarpedPosterior(self.law, knots, levels, sums[0], np.exp(sums[1]))
 
 
@@ -132,14 +132,14 @@ def _prior(terms: list[Term], search: Search) -> Prior:
     present, absent = [], []
     for group in distinct:
         unseen = max(search.sizes[group] - groups.count(group), 0)
-        # Slopes are as likely present as not; of any other kind, about half a term is expected.
-        if group == Group(Part.LOCATION, "line"):
+        # A linear term is as likely present as not; of any other kind, half a term is expected.
+        if group == Group(Part.LOCATION, Kind.LINEAR):
             on, off = 1.0, 1.0
         else:
-            on, off = 0.5, 2.0 if group.kind == "line" else max(search.sizes[group], 1)
+            on, off = 0.5, 2.0 if group.kind == Kind.LINEAR else max(search.sizes[group], 1)
         present.append(on)
         absent.append(off + unseen)
-    family = [group.part if group.kind == "line" or group.part else 3 for group in groups]
+    family = [group.part if group.kind == Kind.LINEAR or group.part else 3 for group in groups]
     return Prior(
         np.array([distinct.index(g) for g in groups]),
         np.array(family),
@@ -175,8 +175,10 @@ def fit_smooth(cohort: Cohort, draws: int, rng: Generator) -> list[tuple[SmoothM
         Arm(variables, x[rows], (y[rows] - centre) / spread, cohort.event[rows])
         for rows in (~cohort.treatment, cohort.treatment)
     ]
-    lines = [Term(Part.LOCATION, (Factor(j, "line"),)) for j in range(len(variables))]
-    base = sorted([*_INTERCEPTS, *lines, *(Term(Part.WARP, (), k) for k in range(WARP_WAVES))])
+    linear_terms = [Term(Part.LOCATION, (Factor(j, Form.LINEAR),)) for j in range(len(variables))]
+    base = sorted(
+        [*_INTERCEPTS, *linear_terms, *(Term(Part.WARP, (), k) for k in range(WARP_COSINES))]
+    )
     state = np.array([_INTERCEPTS.get(term, ABSENT) for term in base])
 
     # The logistic law's score is bounded, so no outlier can steer the first search.
@@ -186,14 +188,14 @@ def fit_smooth(cohort: Cohort, draws: int, rng: Generator) -> list[tuple[SmoothM
     )
     scored = variables.bins.columns[-1:] == (x.shape[1] - 1,)
     if scored:
-        variances[len(lines)] = 1e-4  # the score would blur the slopes that it is made of
+        variances[len(linear_terms)] = 1e-4  # the score would blur the slopes that it is made of
     fit.to_mode(np.tile(variances, (2, 1)))
-    strength = np.zeros(len(lines))
+    strength = np.zeros(len(linear_terms))
     for likelihood, theta in zip(fit.likelihoods, fit.theta, strict=True):
         covariance = np.linalg.inv(likelihood(theta)[1]()[1] + np.diag(1 / variances))
-        strength += (theta**2 / covariance.diagonal())[1 : 1 + len(lines)]
-    search = Search(variables, arms, strength, len(lines) - scored)
-    presence = np.where(state > ABSENT, 1.0, np.r_[0, search.known, np.zeros(1 + WARP_WAVES)])
+        strength += (theta**2 / covariance.diagonal())[1 : 1 + len(linear_terms)]
+    search = Search(variables, arms, strength, len(linear_terms) - scored)
+    presence = np.where(state > ABSENT, 1.0, np.r_[0, search.known, np.zeros(1 + WARP_COSINES)])
     fit, pilot = _settle(rng, fit, search, base, presence, 2)
 
     variances = np.where(

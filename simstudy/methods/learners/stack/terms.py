@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.cohort import Floats
 from simstudy.methods.learners.bart.bins import Bins
 
-#: Products and scale terms see a covariate only this far from its mean, in standard deviations.
+#: Interactions and scale terms see a covariate only this far from its mean, in standard deviations.
 _CLIP = 3.5
 
 
@@ -19,16 +19,32 @@ class Part(IntEnum):
     WARP = 2
 
 
+class Form(IntEnum):
+    """The functions of one variable. Terms are sampled in this order, so it fixes the draws."""
+
+    #: Indicator functions, of being at or above a cut and of being below it.
+    ABOVE = 0
+    BELOW = 1
+    #: The standardised variable, with and without its extremes cut off.
+    CLIPPED = 2
+    LINEAR = 3
+    #: A cosine basis function of its rank.
+    COSINE = 4
+
+
+INDICATORS = (Form.ABOVE, Form.BELOW)
+
+
 class Factor(NamedTuple):
-    """A function of one variable; `at` is a wave's number of half periods, or a step's cut."""
+    """A function of one variable; `at` is a cosine's number of half periods, or a cut."""
 
     variable: int
-    form: Literal["line", "clipped", "wave", "above", "below"]
+    form: Form
     at: int = 0
 
 
 class Term(NamedTuple):
-    """A product of factors in the location or the log scale, or wave `order` of the warp."""
+    """A product of factors in the location or the log scale, or cosine `order` of the warp."""
 
     part: Part
     factors: tuple[Factor, ...] = ()
@@ -64,14 +80,14 @@ class Variables:
     def factor(self, factor: Factor, x: Floats) -> Floats:
         j = factor.variable
         values, cuts = x[:, self.bins.columns[j]], self.bins.cuts[j]
-        if factor.form == "wave":
+        if factor.form == Form.COSINE:
             # Through the rank, so that it is bounded and follows where the data are dense.
-            wave = np.sqrt(2) * np.cos(np.pi * factor.at * self.ranks[j])
-            return wave[np.searchsorted(cuts, values, side="right")]
-        if factor.form in ("above", "below"):
-            return ((values >= cuts[factor.at]) == (factor.form == "above")).astype(np.float64)
+            cosine = np.sqrt(2) * np.cos(np.pi * factor.at * self.ranks[j])
+            return cosine[np.searchsorted(cuts, values, side="right")]
+        if factor.form in INDICATORS:
+            return ((values >= cuts[factor.at]) == (factor.form == Form.ABOVE)).astype(np.float64)
         line = (values - self.centre[j]) / self.spread[j]
-        return line if factor.form == "line" else np.clip(line, -_CLIP, _CLIP)
+        return line if factor.form == Form.LINEAR else np.clip(line, -_CLIP, _CLIP)
 
 
 class Columns:
@@ -89,6 +105,6 @@ class Columns:
                 if factor not in self._factors:
                     self._factors[factor] = self.variables.factor(factor, self.x)
                 column *= self._factors[factor]
-            if any(factor.form in ("above", "below") for factor in term.factors):
+            if any(factor.form in INDICATORS for factor in term.factors):
                 column *= 2  # the height of a standardised binary covariate
         return columns
