@@ -8,6 +8,9 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `simstudy --help` does not wait for NumPy.
 _HOMES = {
     "run": "simstudy.study.commands",
+    "load": "simstudy.study.results",
+    "Study": "simstudy.study.planning.study",
+    "Results": "simstudy.study.results",
     "simulate": "simstudy.study.commands",
     "estimate": "simstudy.analysis.estimation",
     "average_effect": "simstudy.analysis.estimation",

@@ -25,10 +25,10 @@ class InlinePool:
 
     def run(self, batches):
         for batch in batches:
-            replication = Replication(pickle.loads(batch.setup), batch.replication)
+            replication = Replication(pickle.loads(pickle.loads(batch.setup).contents), batch.replication)
             for series, parcel in batch.jobs:
                 outcome = attempt(
-                    replication, pickle.loads(pickle.loads(parcel).job)(), Stopwatch()
+                    replication, pickle.loads(pickle.loads(parcel).contents), Stopwatch()
                 )
                 yield Finished(series, batch.replication, outcome)
 

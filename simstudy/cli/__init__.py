@@ -24,9 +24,19 @@ examples:
 keys (a comma sweeps):
   study=NAME  scenario=NAME  scenario.SETTING=A,B  methods=[A,B]  method.LABEL.SETTING=A,B
   estimand=median|quantile|rmst|survival  horizon=T  quantile=P  target=individual|average
+  metrics=[A,MODULE.FUNCTION]  test_n=N  keep=effects
   replications=N  seed=N  bootstrap=N  target_mcse=E  min_replications=N
   out=FOLDER  jobs=N  scheduler=ADDRESS  time_limit=SECONDS
   dry_run=true  retry_failed=true  replace=true  report=false
+"""
+_SCORE = """\
+Add metrics to a run. They are taken from its kept effects, or else its fits are made again.
+
+example:
+  simstudy score runs/mine 'metrics=[calibration_slope,mine.loss]'
+
+keys:
+  metrics=[A,MODULE.FUNCTION]  methods=[LABEL,LABEL]  scenario.SETTING=VALUE  jobs=N  replace=true
 """
 _SIMULATE = """\
 Write one simulated cohort, with each subject's true propensity and effect.
@@ -75,10 +85,13 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command(_run, "run a simulation study", _RUN).add_argument(
         "words", nargs="*", metavar="KEY=VALUE"
     )
+    sub = command(_score, "add metrics to a run", _SCORE)
+    sub.add_argument("run", type=Path, help="a run folder")
+    sub.add_argument("words", nargs="*", metavar="KEY=VALUE")
     sub = command(_simulate, "write one simulated cohort", _SIMULATE)
     sub.add_argument("words", nargs="*", metavar="KEY=VALUE")
     options.add_options(command(_analyze, "analyse your own cohort", options.DESCRIPTION))
-    sub = command(_list, "list the studies, scenarios, methods and estimands")
+    sub = command(_list, "list the studies, scenarios, methods, metrics and estimands")
     sub.add_argument("name", nargs="?", help="show this one's settings")
     sub = command(_report, "write a run's page, tables and figures", configs=False)
     sub.add_argument("run", type=Path, help="a run folder, finished or not")
@@ -90,7 +103,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     sub.add_argument("--scenario", metavar="ID", help="its scenario_id in the tables")
     sub.add_argument("--replication", metavar="N", type=int, required=True)
     sub.add_argument("--method", metavar="LABEL")
-    sub.add_argument("--cohort", metavar="FILE", help="where a plasmode scenario's file is now")
+    sub.add_argument("--cohort", metavar="FILE", help="where a scenario's file or files are now")
     return parser, dict(commands.choices)
 
 
@@ -102,11 +115,12 @@ def _words(arguments: argparse.Namespace) -> list[str]:
 def _run(arguments: argparse.Namespace) -> int:
     from simstudy.render.terminal import say
     from simstudy.study.commands import run_study
+    from simstudy.study.planning.overrides import read_overrides
     from simstudy.study.storage.manifest import read_manifest
     from simstudy.study.storage.tables import NAMES, read_table
     from simstudy.study.summary import summary_lines
 
-    plan, made = run_study(_words(arguments))
+    plan, made = run_study(read_overrides(_words(arguments)))
     if plan.options.dry_run:
         return 0
     summary = read_table(plan.folder, "summary")
@@ -131,6 +145,14 @@ def _run(arguments: argparse.Namespace) -> int:
         else:
             say(f"Report: {page}")
     return 0 if ok else 1
+
+
+def _score(arguments: argparse.Namespace) -> int:
+    from simstudy.cli.score import score_lines
+    from simstudy.render.terminal import say
+
+    say(*score_lines(arguments.run, _words(arguments)))
+    return 0
 
 
 def _report(arguments: argparse.Namespace) -> int:
@@ -218,7 +240,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         if words[0] not in commands:
             raise unknown("command", words[0], commands)
-        for word in words[1:] if words[0] in ("run", "simulate") else ():
+        for word in words[1:] if words[0] in ("run", "score", "simulate") else ():
             flag = word.partition("=")[0]
             if flag.startswith("--") and flag not in ("--config-dir", "--help"):
                 raise InputError(

@@ -18,7 +18,6 @@ from simstudy.io.data import prepare
 from simstudy.io.layout import Layout, fold
 from simstudy.io.options import LISTS
 from simstudy.io.reading import read_table
-from simstudy.methods.base import IndividualMethod
 from simstudy.methods.registry import merged
 from simstudy.render.terminal import say
 
@@ -38,8 +37,12 @@ def run(arguments: argparse.Namespace) -> None:
     check_folder(folder, inputs)
     new = None
     if arguments.predict:  # checked before the fit, which takes a while
-        if not isinstance(choice.method, IndividualMethod):
+        if not choice.method.capabilities.individual:
             raise InputError(f"{choice.name} gives only an average effect, so it cannot predict")
+        if not choice.method.capabilities.new_subjects:
+            raise InputError(
+                f"{choice.name} gives effects only for the cohort that it is fitted to"
+            )
         names = [covariate.name for covariate in data.encoding.covariates]
         new = read_table(arguments.predict, layout, names, encoding=arguments.encoding)
         data.encoding(new)

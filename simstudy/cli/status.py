@@ -5,7 +5,9 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from simstudy.render.terminal import aligned, counted
+from simstudy.errors import counted
+from simstudy.render.terminal import aligned
+from simstudy.study.command import spelt
 from simstudy.study.storage import paths
 from simstudy.study.storage.recovery import overview
 from simstudy.study.storage.store import system_errors
@@ -59,9 +61,11 @@ def status_lines(folder: Path) -> list[str]:
             "",
             f"... and {len(ranked) - _MOST_CAUSES:,} rarer causes, in replications.parquet",
         ]
+    last = manifest["commands"][-1]
+    python = last.get("python", False)
+    what, true = ("call", "True") if python else ("command", "true")
     if ranked:
-        lines += ["", "To try the failed fits again, repeat the command with retry_failed=true."]
+        lines += ["", f"To try the failed fits again, repeat the {what} with retry_failed={true}."]
     if held.faults:
-        lines += ["", *held.warnings(), "Repeating the command rebuilds what it can."]
-    words = paths.restored(manifest["commands"][-1]["words"])
-    return [*lines, "", f"Last command: simstudy run {shlex.join(words)}"]
+        lines += ["", *held.warnings(), f"Repeating the {what} rebuilds what it can."]
+    return [*lines, "", f"Last {what}: {spelt(paths.restored(last['words']), python)}"]

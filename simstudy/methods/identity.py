@@ -13,14 +13,15 @@ from typing import Any
 
 from simstudy.config import sources
 from simstudy.config.catalog import Catalog
+from simstudy.config.plugins import name_of, plugin_folders
+from simstudy.errors import InputError
 from simstudy.identifiers import unlocated
 from simstudy.methods.base import Component
+from simstudy.methods.components import describe
 from simstudy.methods.guard import Guarded
-from simstudy.methods.live_code import LiveCode, is_live, is_own
-from simstudy.methods.registry import describe, plugin_folders
+from simstudy.methods.live_code import LiveCode, home, is_live, is_own
 from simstudy.streams import digest
 
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DESCRIBED = (str, int, float, Mapping, list, tuple, type, Component)
 
 
@@ -57,6 +58,8 @@ class Code:
     plugin: bool = False
     #: The user's modules whose functions were hashed as objects, and so must travel as objects.
     by_value: frozenset[str] = frozenset()
+    #: Whether it has a plain function or a script of the user's, and not only classes.
+    function: bool = False
 
 
 def code_of(name: str, method: Component, catalog: Catalog) -> Code:
@@ -78,31 +81,41 @@ def code_of_function(function: Callable[..., Any], catalog: Catalog) -> Code:
 
 
 def description(method: Component, located: bool = True) -> Any:
-    """`describe`, without the address in the text of any object."""
+    """`describe`, without the address or the module in the text of any object."""
     settings = describe(method) if located else unlocated(describe(method))
-    return json.loads(_ADDRESS.sub("", json.dumps(settings)))
+    return json.loads(without_addresses(json.dumps(settings)))
+
+
+def without_addresses(text: str) -> str:
+    """`<module.Class object at 0x7f00>` becomes `<Class object>`."""
+    return re.sub(r" at 0x\w+", "", re.sub(r"<[\w.]+\.(?=\w+ object at 0x)", "<", text))
 
 
 def _code(values: list[Any], catalog: Catalog) -> Code:
     """A class in a module counts with its whole file; anything else with what it uses."""
     live = LiveCode()
-    items = [item for item in _definitions(values) if not sources.standard(item.__module__)]
-    objects = [
-        item
-        for item in items
-        if is_live(item) or (inspect.isfunction(item) and is_own(item.__module__))
-    ]
-    filed = [item for item in items if item not in objects]
-    objects += [value for value in values if _opaque(value)]
+    items = [item for item in _definitions(values) if not sources.standard(home(item))]
+    typed = [item for item in items if inspect.isclass(item) and is_live(item)]
+    filed = [item for item in items if not is_own(home(item)) or inspect.isclass(item)]
+    filed = [item for item in filed if item not in typed]
+    others = [value for value in values if _undescribed(value)]
+    functions = [value for value in others if callable(value)]
     folders = plugin_folders(catalog)
     settings = [os.fspath(value) for value in values if isinstance(value, str | Path)]
     scripts = list(sources.named(settings, folders))
-    if not objects and not filed and not scripts:
+    if not (items or others or scripts):
         return Code("")
-    outlines = [digest(live.outline(item)) for item in objects]
+    outlines = [digest(live.outline(function)) for function in functions]
+    for name in sorted(live.generators):
+        raise InputError(
+            f"{name_of(functions[0])} reads the random generator {name!r} from outside itself, so "
+            "every worker would draw the same numbers; draw from the function's argument `rng`"
+        )
+    outlines += [digest(live.outline(item)) for item in [*typed, *others]]
+    function = bool(functions or (scripts and not items))
     homes = {_file_of(module) for module in live.own}
-    near = [*folders, *(home.parent for home in homes)]
-    roots = {_file(item.__module__) for item in filed}
+    near = [*folders, *(file.parent for file in homes)]
+    roots = {_file(home(item)) for item in filed}
     used = [*sources.own_packages(live.modules), *sources.locate(live.modules, near)]
     scripts += sources.named(live.texts, near)
     for value in values:
@@ -125,14 +138,17 @@ def _code(values: list[Any], catalog: Catalog) -> Code:
         frozenset(name.partition(".")[0] for name in imported if not sources.standard(name)),
         plugin=True,
         by_value=frozenset(live.own - {"__main__"}),
+        function=function,
     )
 
 
-def _opaque(value: Any) -> bool:
-    """Whether a setting is an object, such as an array, of which `describe` gives only the text."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, Component):
-        return callable(value) and not inspect.isclass(value)
-    return not (value is None or isinstance(value, _DESCRIBED) or inspect.isfunction(value))
+def _undescribed(value: Any) -> bool:
+    """Whether `describe` gives only a name or a text for it, as for a function or an array."""
+    if inspect.isfunction(value):
+        return not home(value).startswith("simstudy.")
+    if dataclasses.is_dataclass(value) and not isinstance(value, _DESCRIBED):
+        return callable(value)
+    return not (value is None or isinstance(value, _DESCRIBED))
 
 
 def fingerprint(name: str, method: Component, catalog: Catalog) -> str:

@@ -8,16 +8,17 @@ import dis
 import hashlib
 import inspect
 import os
+import random
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from simstudy.config import sources
 from simstudy.identifiers import identifier
@@ -26,6 +27,7 @@ from simstudy.methods.guard import Guarded
 #: Whether a call has a PUSH_NULL, or a LOAD_METHOD, depends on the imports of its file or cell.
 _PADDING = {"NOP", "EXTENDED_ARG", "PUSH_NULL"}
 _BOOKKEEPING = {"__doc__", "__firstlineno__"}
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _WHEREABOUTS = {"__name__", "__file__"}
 #: Python 3.13 joins two instructions on local variables where they share a line.
 _PARTS = re.compile(r"(?:LOAD|STORE)_FAST")
@@ -46,6 +48,21 @@ def is_own(module: str | None) -> bool:
     return bool(place) and not sources.standard(module) and not sources.installed(Path(place))
 
 
+def home(definition: Any) -> str:
+    """The module of a class, or that of a function's code, which `functools.wraps` conceals."""
+    named = getattr(definition, "__globals__", {}).get("__name__")
+    return named or definition.__module__ or "__main__"
+
+
+def library_name(value: Any) -> tuple[str, str] | None:
+    """The module and the name of an object that a library holds, such as scipy.stats.norm."""
+    module = type(value).__module__
+    if module in ("builtins", "numpy") or is_own(module):
+        return None
+    held = vars(sys.modules[module]).items()
+    return next(((module, name) for name, item in held if item is value), None)
+
+
 class LiveCode:
     """Walks from an object to all that it uses."""
 
@@ -55,6 +72,8 @@ class LiveCode:
         self.texts: set[str] = set()
         #: The user's modules from which something was outlined.
         self.own: set[str] = set()
+        #: The names of the random generators that the code reads from outside itself.
+        self.generators: set[str] = set()
         self._homes: list[Path] = []
         self._open: list[int] = []
         self._seen: dict[int, Any] = {}
@@ -64,7 +83,7 @@ class LiveCode:
         if isinstance(value, str | Path):
             self.texts.add(text := str(value))
             # A path that is built from `__file__` moves with the user's project.
-            near = [home for home in self._homes if f"{text}{os.sep}".startswith(f"{home}{os.sep}")]
+            near = [at for at in self._homes if f"{text}{os.sep}".startswith(f"{at}{os.sep}")]
             return repr(os.path.relpath(text, near[-1]) if near else text)
         if value is None or isinstance(value, int | float | complex):
             return repr(value)
@@ -81,7 +100,8 @@ class LiveCode:
             return hashlib.sha256(value).hexdigest()
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return [str(value.dtype), value.shape, self.outline(value.tobytes())]
-        if isinstance(value, pd.DataFrame | pd.Series):  # its pickle changes as it is read
+        pd = sys.modules.get("pandas")  # which most workers never import
+        if pd and isinstance(value, pd.DataFrame | pd.Series):  # its pickle changes as it is read
             frame = pd.DataFrame(value)
             columns = [[key, str(c.dtype), c.to_numpy()] for key, c in frame.items()]
             return self.outline([frame.index.to_numpy(), columns])
@@ -98,6 +118,9 @@ class LiveCode:
             return self._code(value)
         if isinstance(value, type | FunctionType):
             return self._definition(value)
+        if name := library_name(value):
+            self.modules.add(name[0])
+            return name[1]
         if isinstance(value, Guarded):
             return self.outline(value.method)
         if isinstance(value, property):
@@ -115,14 +138,16 @@ class LiveCode:
 
     def _definition(self, value: Any) -> Any:
         name = value.__qualname__
-        if not is_own(value.__module__):
-            self.modules.add(value.__module__)
-            cells = getattr(value, "__closure__", None) if "<locals>" in name else None
-            return [identifier(value), self._cells(cells)]
+        if not is_own(module := home(value)):
+            self.modules.add(module)
+            if wrapped := vars(value).get("__wrapped__"):  # a library's decorator
+                return [module, self.outline(wrapped)]
+            cells = _cells(value) if "<locals>" in name else {}
+            return [identifier(value), self.outline(cells)]
         if id(value) in self._seen:
             return self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
-        self.own.add(value.__module__ or "__main__")
+        self.own.add(module)
         if isinstance(value, type):
             members = {
                 key: member
@@ -136,8 +161,12 @@ class LiveCode:
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__]
         read = {key: value.__globals__[key] for key in used}
         names = {name for code in _nested(value.__code__) for name in code.co_names}
-        parts += [read, [self._attributes(item, names) for item in read.values()]]
-        return [name, self.outline(parts), self._cells(value.__closure__)]
+        parts += [read, [self._attributes(item, names) for item in (read | _cells(value)).values()]]
+        for key, item in (read | _cells(value)).items():
+            if isinstance(item, _GENERATORS) and not library_name(item):
+                self.generators.add(key)
+        attributes = {key: item for key, item in vars(value).items() if key in names}
+        return [name, self.outline([*parts, _cells(value), attributes])]
 
     def _attributes(self, value: Any, names: set[str]) -> dict[str, Any]:
         """What code may read of a user's module, which a script can have changed since import."""
@@ -149,9 +178,6 @@ class LiveCode:
             for key, item in sorted(vars(value).items())
             if key in names and not key.startswith("__")
         }
-
-    def _cells(self, cells: Any) -> Any:
-        return [self.outline(cell.cell_contents) for cell in cells or () if cell != type(cell)()]
 
     def _code(self, code: CodeType) -> Any:
         """Its instructions by meaning; their raw arguments shift with lines and docstrings."""
@@ -176,6 +202,16 @@ class LiveCode:
             outline.append([step.opname, self.outline(argument) if constant else repr(argument)])
         self.texts |= sources.LOADERS.intersection(code.co_names)
         return outline
+
+
+def _cells(function: Any) -> dict[str, Any]:
+    if not (cells := getattr(function, "__closure__", None)):
+        return {}
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, cells, strict=True):
+        with suppress(ValueError):  # it is still empty
+            found[name] = cell.cell_contents
+    return found
 
 
 def _parts(step: dis.Instruction) -> list[dis.Instruction]:

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from simstudy.config.plugins import require
 from simstudy.errors import InputError, RunError, one_line
-from simstudy.methods.registry import require
 from simstudy.study.execution import versions
 from simstudy.study.execution.supervisor import Supervisor
 from simstudy.study.outcome import Batch, Finished, FitRecord
@@ -106,11 +106,12 @@ class ClusterPool:
         _log.addFilter(_without_traceback)
 
     def _software_for(self, batch: Batch) -> dict[str, str]:
-        """The versions to insist on, with those of the libraries that plugins import."""
+        """The versions to insist on, with those of the libraries that users' code imports."""
         for series, packed in batch.jobs:
             if series not in self._seen:
                 self._seen.add(series)
-                libraries = versions.providers(pickle.loads(packed).libraries)
+                imported = pickle.loads(packed).libraries | pickle.loads(batch.setup).libraries
+                libraries = versions.providers(imported)
                 if new := libraries - self._software.keys():
                     self._software = self._software | versions.installed(new)
         return self._software

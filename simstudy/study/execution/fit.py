@@ -7,11 +7,10 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, wraps
+from functools import cached_property, wraps
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from numba.core import event
 
@@ -22,13 +21,13 @@ from simstudy.estimands import Estimand
 from simstudy.methods.apply import average_effect, individual_effects
 from simstudy.methods.base import Component, Method
 from simstudy.methods.context import Context
-from simstudy.methods.identity import Code, parts, revisions
+from simstudy.methods.identity import Code, parts
 from simstudy.metrics import individual
-from simstudy.metrics.metric import FAILED, INPUTS, Metric, Score, has_failed
+from simstudy.metrics.metric import FAILED, Metric, Score, has_failed
+from simstudy.metrics.scoring import Kept, score_fit
 from simstudy.scenarios.scenario import Scenario
 from simstudy.study.columns import RESERVED
-from simstudy.study.execution.parcel import Parcel
-from simstudy.study.outcome import FitRecord, Kept
+from simstudy.study.outcome import FitRecord
 from simstudy.study.planning.options import Target
 from simstudy.truth import Truth
 
@@ -55,11 +54,6 @@ class Job:
     name: str
     bootstrap: int
     code: Code = field(default_factory=lambda: Code(""))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """It unpickles as a `Parcel`, so that the method's code can be checked before it runs."""
-        inner = cloudpickle.dumps(partial(Job, self.method, self.name, self.bootstrap))
-        return Parcel, (self.name, inner, revisions(self.method), *Parcel.describe(self.code))
 
 
 @dataclass
@@ -97,10 +91,10 @@ class Replication:
             return np.zeros(len(self.true_effects), np.intp)
         return individual.subclasses(propensity)
 
-    def context_of_scores(self, covariates: bool) -> dict[str, Any]:
-        """What a metric may ask for besides effects."""
+    def described(self, metrics: Iterable[Metric]) -> dict[str, Any]:
+        """What these metrics may ask about the subjects, besides their effects."""
         x, truth = self.subjects
-        if not covariates:
+        if not any(metric.asks("x") for metric in metrics):
             return {"propensity": truth.propensity}
         import pandas as pd  # which most workers never need
 
@@ -141,8 +135,7 @@ class Replication:
         values |= {"estimate": float(effect.mean()), "unreached": float(effects.unreached.mean())}
         kept = None
         if setup.metrics or setup.keep == "effects":
-            limits = [] if lower is None or upper is None else [lower, upper]
-            kept = Kept(_single([effect, *limits]), _single([self.true_effects]))
+            kept = Kept.of(effect, lower, upper, self.true_effects)
         return values | self._columns(effects.diagnostics), groups, kept
 
     def _columns(self, diagnostics: dict[str, float]) -> dict[str, float]:
@@ -159,30 +152,8 @@ class Replication:
             return {}
         if setup.target == "average":
             values = values | {"truth": setup.scenario.average_effect(setup.estimand)}
-        more = self.context_of_scores(any(metric.asks("x") for metric in setup.metrics))
-        return score_fit(setup.metrics, values, kept, more, setup.seed, self.number)
-
-
-def _single(rows: list[Floats]) -> Floats:
-    """In single precision, unless that overflows."""
-    with np.errstate(over="ignore"):
-        single = np.array(rows, np.float32)
-    return single if np.isfinite(single).all() else np.array(rows, np.float64)
-
-
-def score_fit(
-    metrics: Iterable[Metric],
-    values: dict[str, Any],
-    kept: Kept | None,
-    more: dict[str, Any],
-    *key: object,
-) -> dict[str, Score]:
-    """Score a fit, now or later, from its values and for individual effects from what is kept."""
-    given = {name: value for name in INPUTS if (value := values.get(name)) == value} | more
-    if kept:
-        given |= zip(("estimate", "lower", "upper"), kept.effects.astype(float), strict=False)
-        given["truth"] = kept.truth[0].astype(float)
-    return {metric.fingerprint: metric.score(given, key) for metric in metrics}
+        key = setup.seed, self.number
+        return score_fit(setup.metrics, values, kept, self.described(setup.metrics), key)
 
 
 class Stopwatch(event.Listener):
@@ -293,6 +264,9 @@ def _storable(message: object) -> str:
 def classify(error: BaseException) -> tuple[str, str]:
     """The status and message for an exception."""
     text = _storable(error)
+    cause = error.__cause__ if isinstance(error, FunctionError) else None
+    if isinstance(cause, Exception) and not isinstance(cause, FitError):
+        return classify(cause)[0], text  # what a user's function raised
     if isinstance(error, FitError):
         return "failed", text
     refused = isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM

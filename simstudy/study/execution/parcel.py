@@ -1,6 +1,7 @@
-"""A job as it reaches a worker, which must run the very code that the run was planned with."""
+"""A job or a setup as it reaches a worker, which must run the very code that was planned."""
 
 import importlib.util
+import itertools
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
@@ -8,18 +9,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec
-from itertools import zip_longest
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from simstudy.config import sources
-from simstudy.errors import RunError
+from simstudy.config.catalog import Catalog
+from simstudy.config.plugins import plugin_modules
+from simstudy.errors import InputError, RunError, one_line
 from simstudy.methods.identity import Code, revisions
+from simstudy.study.execution import pickling
+from simstudy.study.execution.fit import Job, Setup
 
 
 class _Sent(SourceLoader):
-    """Imports the config folder's modules from the source that came with the jobs."""
+    """Imports the user's modules from the source that came with the jobs."""
 
     def __init__(self) -> None:
         self.files: dict[str, Path] = {}
@@ -44,10 +48,10 @@ class _Sent(SourceLoader):
 _sent = _Sent()
 
 
-def _config_modules(code: Code) -> dict[str, Path]:
-    """By name, the modules of the config folder. An installed one of the same name comes first."""
+def _modules(code: Code) -> dict[str, Path]:
+    """By name, the user's modules. An installed one of the same name comes first."""
     found: dict[str, Path] = {}
-    for file in code.files:
+    for file in itertools.filterfalse(sources.installed, code.files):
         inside = [file.relative_to(folder) for folder in code.folders if folder in file.parents]
         for path in inside if file.suffix == ".py" else ():
             names = path.with_suffix("").parts
@@ -67,42 +71,62 @@ def _resolves_to(root: Path) -> bool:
     return bool({str(root), f"{root}.py"} & set(places))
 
 
+def pack(contents: Job | Setup, catalog: Catalog) -> bytes:
+    """A pickled `Parcel`. The user's code travels in it, so a remote worker needs no copy."""
+    if isinstance(contents, Job):
+        name, codes = contents.name, [contents.code]
+    else:
+        parts: list[Any] = [contents.scenario, *contents.metrics]
+        codes = [part.code for part in parts if part.code]
+        name = " or ".join(part.name for part in parts if part.code) or contents.scenario.name
+    by_value = [module.__name__ for module in plugin_modules(catalog)]
+    try:
+        pickled = pickling.dumps(contents, set(by_value).union(*(c.by_value for c in codes)))
+    except Exception as error:
+        raise InputError(
+            f"{name} cannot be sent to a worker, with all that it reads: {one_line(error)}"
+        ) from error
+    modules, hashes = {}, {}
+    for code in codes:
+        own = _modules(code)
+        modules |= {key: (file, code.files.get(file, b"")) for key, file in own.items()}
+        on_disk = code.files.keys() - (set(own.values()) - code.scripts)
+        hashes |= {file: sources.code_hash(file, code.files[file]) for file in on_disk}
+    libraries = frozenset[str]().union(*(code.libraries for code in codes))
+    return pickle.dumps(Parcel(name, pickled, _revisions(contents), libraries, modules, hashes))
+
+
+def _revisions(contents: Job | Setup) -> list[tuple[str, int]]:
+    return revisions(contents.method) if isinstance(contents, Job) else []
+
+
 @dataclass(frozen=True)
 class Parcel:
-    """A pickled job, with what a worker needs to know before it unpickles it."""
+    """A pickled job or setup, with what a worker needs to know before it unpickles it."""
 
     name: str
-    job: bytes
+    contents: bytes
     revisions: list[tuple[str, int]]
     #: The other packages that a plugin imports.
     libraries: frozenset[str]
-    #: By name, the file and the source of each module of the config folder.
+    #: By name, the file and the source of each of the user's modules.
     modules: dict[str, tuple[Path, bytes]]
     #: The hashes of the files that a worker reads from its own disk.
     hashes: dict[Path, str]
     #: The size and the time of each of those when it was last found unchanged.
     _stamps: dict[Path, tuple[int, int]] = field(default_factory=dict)
 
-    @staticmethod
-    def describe(code: Code) -> tuple[Any, ...]:
-        """`libraries`, `modules` and `hashes`."""
-        modules = _config_modules(code)
-        sent = set(modules.values()) - code.scripts
-        return (
-            code.libraries,
-            {name: (file, code.files.get(file, b"")) for name, file in modules.items()},
-            {f: sources.code_hash(f, text) for f, text in code.files.items() if f not in sent},
-        )
-
     @cached_property
     def opened(self) -> Any:
-        """The job. An import in the middle of a fit gets the source that the run began with."""
+        """The contents. An import within a fit gets the source that the run began with."""
         if self.modules and _sent not in sys.meta_path:
             sys.meta_path.insert(0, _sent)
         for name, (file, source) in self.modules.items():
             _sent.files[name], _sent.contents[str(file)] = file, source
-        job = pickle.loads(self.job)()
-        for theirs, ours in zip_longest(self.revisions, revisions(job.method), fillvalue=("", 0)):
+        contents = pickle.loads(self.contents)
+        for theirs, ours in itertools.zip_longest(
+            self.revisions, _revisions(contents), fillvalue=("", 0)
+        ):
             if ours != theirs:
                 raise RunError(
                     f"a worker has revision {ours[1]} of {ours[0]}, not {theirs[1]} as here. "
@@ -110,7 +134,7 @@ class Parcel:
                 )
         for planned, file in self._installed_copies():
             self._compare(planned, file)
-        return job
+        return contents
 
     def _installed_copies(self) -> Iterator[tuple[Path, Path]]:
         """Each file of an installed plugin, and where it lies on this machine."""

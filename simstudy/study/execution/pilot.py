@@ -8,10 +8,12 @@ from dataclasses import replace
 import numpy as np
 from joblib import cpu_count
 
-from simstudy.render.terminal import aligned, counted
+from simstudy.errors import counted
+from simstudy.render.terminal import aligned
 from simstudy.study.execution.progress import duration, resampled, target_line
 from simstudy.study.execution.runner import open_pool
 from simstudy.study.execution.schedule import Round, Schedule
+from simstudy.study.execution.trial import trial
 from simstudy.study.planning.plan import Plan, Series
 from simstudy.study.storage.manifest import extended
 from simstudy.study.storage.store import preview, system_errors
@@ -29,7 +31,7 @@ def _kind(series: Series) -> tuple[object, ...]:
     return series.labelled.label, scenario.name, scenario.settings["n"], series.bootstrap
 
 
-def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
+def dry_run_lines(plan: Plan) -> list[str]:
     # With a target error the number of fits is not known, so predict for the maximum.
     schedule = Schedule(replace(plan, options=replace(plan.options, target_mcse=None)))
     with system_errors(plan.folder, "read"), preview(plan) as (held, replaced):
@@ -37,7 +39,7 @@ def dry_run_lines(plan: Plan, words: list[str]) -> list[str]:
     notes = [*(held.warnings() if held else ()), *replaced.lines("would discard"), *work.notes()]
     left = {key: int(flags.sum()) for key, flags in work.missing.items()}
 
-    shared, titles = scenario_titles(extended(None, plan, words))
+    shared, titles = scenario_titles(extended(None, plan, list(plan.words)))
     conditions: dict[str, list[Series]] = defaultdict(list)
     for series in plan.series:
         conditions[series.condition.id].append(series)
@@ -98,6 +100,7 @@ def _pilot(
     # Workers beyond the cores add no speed.
     jobs = plan.options.jobs and min(plan.options.jobs, cpu_count())
     with closing(open_pool(replace(plan.options, jobs=jobs))) as pool:
+        trial(schedule, pool.run)  # a dry run refuses whatever the run would
         deadline = time.monotonic() + _SECONDS
         for work in (first, more):
             for fit in pool.run(schedule.batches(Round(work))):

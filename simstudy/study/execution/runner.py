@@ -1,19 +1,21 @@
 """Carry out a plan: hand its missing fits to a pool, and store each one as it finishes."""
 
-import shlex
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Protocol
 
 from simstudy.errors import Interrupted
 from simstudy.render.terminal import tell
+from simstudy.study import backlog
+from simstudy.study.command import spelt
 from simstudy.study.execution.local import LocalPool
 from simstudy.study.execution.progress import Progress, target_line
 from simstudy.study.execution.schedule import Schedule
+from simstudy.study.execution.trial import trial
 from simstudy.study.outcome import Batch, Finished
 from simstudy.study.planning.options import Options
 from simstudy.study.planning.plan import Plan
@@ -63,15 +65,23 @@ def _stop_requests() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def execute(plan: Plan, words: list[str]) -> int:
+def execute(plan: Plan) -> int:
     """Return the number of fits that had to be made."""
     schedule = Schedule(plan)
-    with closing(open_pool(plan.options)) as pool, open_store(plan, words) as store:
+    with ExitStack() as stack:
+        pool = stack.enter_context(closing(open_pool(plan.options)))
+        tried = trial(schedule, pool.run)
+        store = stack.enter_context(open_store(plan, list(plan.words)))
+        backlog.score_stored(store, plan)
         with _stop_requests() as stop, closing(Progress(plan, lambda: pool.size)) as progress:
             work = schedule.first_round(store.journal)
             tell(*work.notes())
             if len(work) and plan.resamples:
                 tell(target_line(plan))
+            if tried:
+                store.add(tried)
+                work = work.without(tried)
+                work = work if len(work) else schedule.next_round(store.journal)
             while len(work) and not stop.is_set():
                 progress.expect(len(work))
                 _collect(pool.run(schedule.batches(work)), store, progress, stop)
@@ -81,6 +91,7 @@ def execute(plan: Plan, words: list[str]) -> int:
         stored = sum(store.journal.counts().values())
         if not stop.is_set() or stored <= _QUICK_EXPORT:
             store.export()
+        tell(*backlog.notes(store, plan))
         if not stop.is_set() and (short := schedule.imprecise(store.journal)):
             print(
                 f"{short:,} of {len(plan.series):,} pairs of scenario and method have not reached "
@@ -89,10 +100,10 @@ def execute(plan: Plan, words: list[str]) -> int:
             )
     if stop.is_set():
         raise Interrupted(
-            f"Stopped, with {stored:,} fits stored in {plan.folder}. To go on, repeat the command: "
-            f"simstudy run {shlex.join(words)}"
+            f"Stopped, with {stored:,} fits stored in {plan.folder}. To go on, repeat the "
+            f"{'call' if plan.python else 'command'}: {spelt(plan.words, plan.python)}"
         )
-    return progress.done
+    return len(tried) + progress.done
 
 
 def _collect(
@@ -110,7 +121,7 @@ def _collect(
             now = time.monotonic()
             if waiting and now >= next_commit:
                 ready, waiting = waiting, []
-                store.journal.add(ready)
+                store.add(ready)
                 next_commit = now + _COMMIT_SECONDS
                 # Keep the tables fresh for anyone who looks, while that is quick enough not to
                 # hold up the journal.
@@ -121,4 +132,4 @@ def _collect(
                     next_export = now + _EXPORT_SECONDS if quick else float("inf")
     finally:
         if waiting:
-            store.journal.add(waiting)
+            store.add(waiting)

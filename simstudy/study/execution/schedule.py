@@ -2,18 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
-import cloudpickle
 import numpy as np
 
 from simstudy.cohort import Flags
-from simstudy.errors import InputError, one_line
-from simstudy.methods.registry import plugin_modules
 from simstudy.metrics.monte_carlo import mean
+from simstudy.metrics.registry import monitored
+from simstudy.study import backlog
 from simstudy.study.execution.fit import Job, Setup
-from simstudy.study.outcome import Batch
+from simstudy.study.execution.parcel import pack
+from simstudy.study.outcome import Batch, Finished
 from simstudy.study.planning.plan import Plan, Series
 from simstudy.study.storage.journal import Journal
 
@@ -23,14 +23,23 @@ class Round:
     """For each series with work left, whether each replication from the first on is missing."""
 
     missing: dict[int, Flags]
-    #: How many of those are stored, but without their scores by subclass.
+    #: How many of those are stored, but without some of their scores or effects.
     again: int = 0
 
     def __len__(self) -> int:
         return sum(int(np.count_nonzero(flags)) for flags in self.missing.values())
 
+    def without(self, fits: Iterable[Finished]) -> "Round":
+        missing = {key: flags.copy() for key, flags in self.missing.items()}
+        for fit in fits:
+            missing.get(fit.series, np.zeros(0))[fit.replication - 1 : fit.replication] = False
+        return Round({key: flags for key, flags in missing.items() if flags.any()})
+
     def notes(self) -> list[str]:
-        text = f"{self.again:,} of the fits to do are stored, but lack their scores by subclass."
+        text = (
+            f"{self.again:,} of the fits to do are stored, and are made again for scores or "
+            "effects that they lack."
+        )
         return [text] if self.again else []
 
 
@@ -38,35 +47,29 @@ class Schedule:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self._conditions: dict[str, list[Series]] = defaultdict(list)
-        self._setups, self._jobs = {}, {}
-        packed: dict[tuple[str, int], bytes] = {}
+        self._setups: dict[str, tuple[Setup, bytes]] = {}
+        self._jobs: dict[int, bytes] = {}
+        options, packed = plan.options, dict[tuple[str, int], bytes]()
         for series in plan.series:
             condition, labelled = series.condition, series.labelled
             if condition.id not in self._conditions:
                 setup = Setup(
-                    condition.scenario, condition.estimand, plan.target, plan.options.seed
+                    *(condition.scenario, condition.estimand, plan.target, options.seed),
+                    *(plan.metrics, options.test_n, options.keep),
                 )
-                self._setups[condition.id] = cloudpickle.dumps(setup)
+                self._setups[condition.id] = setup, pack(setup, plan.catalog)
             self._conditions[condition.id].append(series)
-            key = labelled.fingerprint, series.bootstrap
-            if key not in packed:
-                job = Job(labelled.method, labelled.spec["method"], key[1], labelled.code)
-                packed[key] = self._pack(job)
+            if (key := (labelled.fingerprint, series.bootstrap)) not in packed:
+                job = Job(labelled.method, labelled.name, series.bootstrap, labelled.code)
+                packed[key] = pack(job, plan.catalog)
             self._jobs[series.id] = packed[key]
 
-    def _pack(self, job: Job) -> bytes:
-        # A plugin's code travels with the job: a remote worker needs no copy of it, and an edit
-        # during the run cannot reach a worker.
-        modules = plugin_modules(self.plan.catalog)
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            return cloudpickle.dumps(job)
-        except Exception as error:
-            raise InputError(f"{job.name} cannot be sent to a worker: {one_line(error)}") from error
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
+    def _setup(self, condition: str, replication: int) -> bytes:
+        setup, packed = self._setups[condition]
+        if setup.scenario.replications is None:
+            return packed
+        scenario = setup.scenario.for_worker(replication)
+        return pack(replace(setup, scenario=scenario), self.plan.catalog)
 
     def next_round(self, journal: Journal | None, retry_failed: bool = False) -> Round:
         missing = {}
@@ -80,22 +83,25 @@ class Schedule:
         return Round(missing)
 
     def first_round(self, journal: Journal | None) -> Round:
-        """With the failures to retry, and the fits to make again for their scores by subclass.
+        """With the failures to retry, and the fits to make again for what they lack.
 
-        A fit that was restored from the tables lacks those. The series' old rows by subclass serve
-        for as long as they cover all of its good fits.
+        A fit that was restored from the tables lacks its scores by subclass. The series' old rows
+        by subclass serve for as long as they cover all of its good fits.
         """
-        missing, again = self.next_round(journal, self.plan.options.retry_failed).missing, 0
+        missing = self.next_round(journal, self.plan.options.retry_failed).missing
+        if not journal:
+            return Round(missing)
+        again = dict(backlog.refits(self.plan, journal))
         for key in (series.id for series in self.plan.series):
-            if not journal or not len(restored := journal.ungrouped(key)):
-                continue
-            covered = journal.restored_subclasses(key)[0]
-            if key in missing or covered < len(journal.replications(key, only_ok=True)):
-                flags = missing.get(key, np.zeros(0, dtype=bool))
-                missing[key] = np.pad(flags, (0, max(restored.max() - len(flags), 0)))
-                missing[key][restored - 1] = True
-                again += len(restored)
-        return Round(missing, again)
+            if len(restored := journal.ungrouped(key)):
+                covered = journal.restored_subclasses(key)[0]
+                if key in missing or covered < len(journal.replications(key, only_ok=True)):
+                    again[key] = np.union1d(again.get(key, restored), restored)
+        for key, numbers in again.items():
+            flags = missing.get(key, np.zeros(0, dtype=bool))
+            missing[key] = np.pad(flags, (0, max(numbers.max(initial=0) - len(flags), 0)))
+            missing[key][numbers - 1] = True
+        return Round(missing, sum(map(len, again.values())))
 
     def imprecise(self, journal: Journal) -> int:
         """The number of series that have not reached the target error."""
@@ -110,7 +116,7 @@ class Schedule:
         options = self.plan.options
         if options.target_mcse is None:
             return series.replications, True
-        name = "pehe" if self.plan.target == "individual" else "estimate"
+        name = monitored(self.plan.target)
         values: list[float] = []
         for fit in (fit for rows in journal.fits(series.id) for fit in rows) if journal else ():
             if fit["replication"] != len(values) + 1:
@@ -129,7 +135,7 @@ class Schedule:
         return count, False
 
     def batches(self, work: Round) -> Iterator[Batch]:
-        """Replication by replication across conditions, so that a partial run is a smaller study."""
+        """Replication by replication across conditions: a partial run is a smaller study."""
         missing = work.missing
         conditions = {
             condition: ids for condition, members in self._conditions.items()
@@ -141,4 +147,5 @@ class Schedule:
                 due = [i for i in ids if at < len(missing[i]) and missing[i][at]]
                 if due:
                     jobs = tuple((i, self._jobs[i]) for i in due)
-                    yield Batch(self._setups[condition], at + 1, jobs, self.plan.options.time_limit)
+                    setup = self._setup(condition, at + 1)
+                    yield Batch(setup, at + 1, jobs, self.plan.options.time_limit)

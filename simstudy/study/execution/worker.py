@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import IO, Any
 
-from simstudy.errors import RunError
+from simstudy.errors import FunctionError, RunError
 from simstudy.imports import after_import
 from simstudy.study.execution.fit import (
     Replication,
@@ -24,7 +24,7 @@ from simstudy.study.execution.fit import (
 )
 from simstudy.study.outcome import Batch, FitRecord
 
-_load = lru_cache(maxsize=2048)(pickle.loads)
+_load_job, _load_setup = (lru_cache(maxsize=2048)(pickle.loads) for _ in range(2))
 
 
 def _listen(pipe: IO[bytes], batches: "queue.SimpleQueue[Batch]") -> None:
@@ -90,13 +90,16 @@ def main() -> None:
     replication = None
     while True:
         batch = batches.get()
+        if replication and replication.setup.scenario.replications:  # its setup holds its file
+            _load_setup.cache_clear()
         answer(None)  # from here on, a death is a fit's doing
         for _, packed in batch.jobs:
             start = time.perf_counter()
             try:
-                setup, parcel = _load(batch.setup), _load(packed)
-                parcel.check_files()
-                job = parcel.opened
+                parcels = _load_setup(batch.setup), _load_job(packed)
+                for parcel in parcels:
+                    parcel.check_files()
+                setup, job = parcels[0].opened, parcels[1].opened
                 preload(job.method)
                 loading = time.perf_counter() - start
                 if (
@@ -111,15 +114,18 @@ def main() -> None:
                 outcome = attempt(replication, job, stopwatch)
                 compiling = time.perf_counter() - start - stopwatch.used
                 outcome = replace(outcome, warm_up=loading + compiling)
-                parcel.check_files()
+                for parcel in parcels:
+                    parcel.check_files()
             except RunError as error:  # the machine's fault, and not the fit's
                 answer(error)
                 break
             except ModuleNotFoundError as error:
-                answer(RunError(f"a worker lacks the module {error.name}, which a method needs"))
+                answer(RunError(f"a worker lacks the module {error.name}, which the study needs"))
                 break
             except (Exception, SystemExit) as error:
-                outcome = FitRecord(*classify(error))
+                status, message = classify(error)
+                at_fault = status == "error" or isinstance(error, FunctionError)
+                outcome = FitRecord(status, message, fault=message if at_fault else "")
             answer(outcome)
             if outcome.status == "out_of_memory":  # the rest of the batch goes to a new worker
                 break

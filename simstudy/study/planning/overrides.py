@@ -1,9 +1,8 @@
-"""Read a command's words: Hydra overrides, and the config folder."""
+"""Read a command's words, which are Hydra overrides and the config folder, into a `Study`."""
 
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
@@ -12,34 +11,23 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, QuotedString
 from hydra.errors import HydraException
 
-from simstudy.config.catalog import Catalog
 from simstudy.errors import InputError, one_line, unknown
 from simstudy.limits import MAX_FORMULA_LENGTH, MAX_SCENARIOS
 from simstudy.settings import rounded, with_environment
 from simstudy.study.planning.options import ESTIMAND_KEYS, LOCATION_KEYS
+from simstudy.study.planning.study import COMMON_SETTINGS, RUN_KEYS, Study, Sweep
 
 
-@dataclass
-class Overrides:
-    """Each key's values; there are several where commas sweep."""
-
-    catalog: Catalog
-    top: dict[str, list[Any]] = field(default_factory=dict)
-    scenario: dict[str, list[Any]] = field(default_factory=dict)
-    #: By (label, setting, nested setting, ...).
-    method: dict[tuple[str, ...], list[Any]] = field(default_factory=dict)
-
-    def single(self, key: str, default: Any = None) -> Any:
-        values = self.top.get(key, [default])
-        if len(values) > 1:
-            raise InputError(f"{key} takes one value, so it cannot hold a comma")
-        return values[0]
+def read_overrides(words: Iterable[str], keys: Sequence[str] = RUN_KEYS) -> Study:
+    """The study that the words state. `keys` are the top-level keys that they may have."""
+    words = tuple(map(str, words))
+    study = Study(**read_keywords(words, keys))
+    object.__setattr__(study, "_words", words)
+    return study
 
 
-def read_overrides(
-    words: Iterable[str], keys: Sequence[str], settings: Sequence[str] = ()
-) -> Overrides:
-    """`keys` are the top-level keys allowed, and `settings` are scenario settings to suggest."""
+def read_keywords(words: Iterable[str], keys: Sequence[str]) -> dict[str, Any]:
+    """The words as Python keywords."""
     folder, overrides = None, []
     remaining = iter(map(str, words))
     for word in remaining:
@@ -50,7 +38,9 @@ def read_overrides(
         else:
             overrides.append(word)
 
-    read = Overrides(Catalog.at(folder))
+    top: dict[str, Any] = {} if folder is None else {"config_dir": folder}
+    scenario: dict[str, Any] = {}
+    method: dict[str, dict[str, Any]] = {}
     for word in overrides:
         key, equals, text = word.lstrip("+").partition("=")
         if not equals or not key or key.startswith(("-", "~")):
@@ -59,17 +49,16 @@ def read_overrides(
                 "such as study=quick or methods=[cox,aft_weibull]"
             )
         head, *path = key.split(".")
-        place: Any = read.top
-        slot: Any = key
+        place, slot = top, key
         if head == "scenario" and len(path) == 1 and path[0] in ESTIMAND_KEYS:
             raise InputError(f"unknown key {key!r}; did you mean {path[0]!r}?")
         if head == "scenario" and path:
-            place, slot = read.scenario, ".".join(path)
+            place, slot = scenario, ".".join(path)
         elif head in ("method", "methods") and len(path) >= 2 and "methods" in keys:
-            place, slot = read.method, tuple(path)
+            place, slot = method.setdefault(path[0], {}), ".".join(path[1:])
         elif head in ("method", "methods") and path:
             raise InputError(f"{key}: a method's setting is written method.LABEL.SETTING=VALUE")
-        elif key in settings:
+        elif key in COMMON_SETTINGS:
             raise InputError(f"unknown key {key!r}; did you mean 'scenario.{key}'?")
         elif key not in keys:
             meant = get_close_matches(head, ("scenario", "method"), n=1)
@@ -79,10 +68,22 @@ def read_overrides(
         if not text.strip():
             raise InputError(f"{key} needs a value")
         if key in LOCATION_KEYS:  # taken as typed: a comma in one is not a sweep
-            place[slot] = [with_environment(re.sub(r"^(['\"])(.*)\1$", r"\2", text), key)]
+            place[slot] = with_environment(re.sub(r"^(['\"])(.*)\1$", r"\2", text), key)
         else:
-            place[slot] = rounded(_values(key, text))
-    return read
+            first, *more = values = rounded(_values(key, text))
+            alone = not more and isinstance(first, str | int | float)
+            place[slot] = first if alone else Sweep(values)
+    if scenario:
+        top["scenario"] = _with_settings(top.get("scenario"), scenario)
+    return top | ({"method": method} if method else {})
+
+
+def _with_settings(name: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    if name is not None and "name" in settings:
+        raise InputError("scenario is given twice, as scenario= and as scenario.name=")
+    if isinstance(name, Sweep):
+        name = [item for value in name for item in (value if isinstance(value, list) else [value])]
+    return settings if name is None else {"name": name, **settings}
 
 
 def _values(key: str, text: str) -> list[Any]:

@@ -1,6 +1,8 @@
-"""From a command's words to a checked plan. Every input error surfaces here, before any work."""
+"""From a `Study` to a checked plan. Every input error surfaces here, before any work."""
 
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,26 +11,29 @@ from simstudy.config.catalog import Catalog
 from simstudy.errors import InputError, unknown
 from simstudy.estimands import Estimand
 from simstudy.limits import MAX_FITS
-from simstudy.methods import registry
-from simstudy.methods.base import IndividualMethod, Method
+from simstudy.methods import apply, registry
+from simstudy.methods.base import Method
 from simstudy.methods.identity import Code, code_of
+from simstudy.metrics.metric import Metric
+from simstudy.metrics.registry import build_all
 from simstudy.scenarios.scenario import Scenario, Template
 from simstudy.settings import construct
 from simstudy.streams import digest
 from simstudy.study.columns import RESERVED
 from simstudy.study.planning import entries, grid
+from simstudy.study.planning.choices import Choices
 from simstudy.study.planning.options import (
     BLOCK_KEYS,
-    ESTIMAND_KEYS,
     OPTION_KEYS,
     SIZE_KEYS,
     Options,
     SampleSizes,
     Target,
 )
-from simstudy.study.planning.overrides import Overrides
+from simstudy.study.planning.specs import as_json, keywords_of, method_name
+from simstudy.study.planning.study import Study
 
-RUN_KEYS = ("study", "scenario", "methods", *ESTIMAND_KEYS, *SIZE_KEYS, *OPTION_KEYS)
+_FILE_KEYS = (*BLOCK_KEYS, *OPTION_KEYS, "metrics", "exhibits", "blocks")
 #: The default of `replications` where it is the limit on the way to a target error.
 _MOST_REPLICATIONS = 1000
 _DEFAULT_METHODS = {
@@ -44,6 +49,8 @@ class Condition:
     template: Template
     scenario: Scenario
     estimand: Estimand
+    #: What the template was made from.
+    source: Any = None
     #: The id under which a run folder knows it, where its cohort's file has moved since.
     stored_id: str | None = None
 
@@ -54,7 +61,8 @@ class Condition:
     @property
     def cohort_file(self) -> str | None:
         """The path as it was typed, for a scenario that is built from a cohort."""
-        return None if type(self.template) is Template else self.scenario.settings["cohort"]
+        key = self.template.file_setting
+        return self.scenario.settings[key] if key else None
 
 
 def condition_id(template: Template, settings: dict[str, Any], estimand: Estimand) -> str:
@@ -66,19 +74,24 @@ class LabelledMethod:
     """A method with its settings, under a label."""
 
     label: str
+    #: Keys its random streams.
+    name: str
     spec: dict[str, Any]
     method: Method
     #: That of `code`, unless the run's folder knows the same code by an older one.
     fingerprint: str
     code: Code
 
-    config = property(lambda self: self.spec)
-
     @classmethod
     def build(cls, catalog: Catalog, label: str, spec: dict[str, Any]) -> "LabelledMethod":
-        method = registry.build(catalog, spec, Method)
-        code = code_of(spec["method"], method, catalog)
-        return cls(label, spec, method, code.fingerprint, code)
+        name, method = method_name(spec["method"], catalog), registry.build(catalog, spec, Method)
+        code = code_of(name, method, catalog)
+        return cls(label, name, spec, method, code.fingerprint, code)
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """The spec as a run folder stores it."""
+        return as_json(self.spec)
 
 
 @dataclass(frozen=True)
@@ -90,16 +103,13 @@ class Series:
     replications: int
     bootstrap: int
 
-    cell = property(lambda self: self.condition)
-    contender = property(lambda self: self.labelled)
-
     @cached_property
     def id(self) -> int:
         """Names all that the results depend on within a run, so a stale one is never found."""
         condition, labelled = self.condition, self.labelled
         key = (
             condition.id,
-            condition.scenario.law,
+            condition.scenario.fingerprint,
             labelled.label,
             labelled.fingerprint,
             self.bootstrap,
@@ -115,11 +125,13 @@ class Plan:
     options: Options
     series: tuple[Series, ...]
     catalog: Catalog
-    metrics: tuple[Any, ...] = ()
+    #: Those that are added to the standard ones.
+    metrics: tuple[Metric, ...] = ()
+    #: The words of the command, or with `python` the keywords of the call.
     words: tuple[str, ...] = ()
     python: bool = False
-
-    cells = property(lambda self: self.conditions)
+    #: What the study's file asks of its report.
+    exhibits: dict[str, Any] = field(default_factory=dict)
 
     @property
     def conditions(self) -> list[Condition]:
@@ -134,22 +146,27 @@ class Plan:
     def folder(self) -> Path:
         if self.options.out:
             return Path(self.options.out).expanduser()
-        seed = self.options.seed
+        seed, test_n = self.options.seed, self.options.test_n
+        tested = f"-test{test_n}" if test_n else ""
         if self.study:
-            return Path("runs", self.study + ("" if seed == 1 else f"-seed{seed}"))
+            return Path("runs", self.study + ("" if seed == 1 else f"-seed{seed}") + tested)
         design = digest(seed, self.target, sorted(series.id for series in self.series))
-        return Path("runs", f"{self.series[0].condition.template.name}-{design[:8]}")
+        name = re.sub(r"[<>]", "", self.series[0].condition.template.name)  # as in <lambda>
+        return Path("runs", f"{name}{tested}-{design[:8]}")
 
 
-def make_plan(words: Overrides) -> Plan:
-    name = words.single("study")
+def make_plan(study: Study) -> Plan:
+    choices = Choices.of(study)
+    catalog, name = choices.catalog, choices.single("study")
     where = f"study {name}" if name is not None else ""
-    study = words.catalog.load("study", str(name)) if name is not None else {}
-    for key in study:
-        if key not in (*BLOCK_KEYS, *OPTION_KEYS, "blocks"):
-            raise unknown("key", key, (*BLOCK_KEYS, *OPTION_KEYS, "blocks"), where)
-    options = _options(study, words)
-    points = grid.points(grid.blocks(study, where), words)
+    file = catalog.load("study", str(name)) if name is not None else {}
+    for key in file:
+        if key not in _FILE_KEYS:
+            raise unknown("key", key, _FILE_KEYS, where)
+    if not isinstance(exhibits := file.get("exhibits", {}), dict):
+        raise InputError(f"{where}: exhibits must be a mapping")
+    options = _options(file, choices)
+    points = grid.points(grid.blocks(file, where, catalog), choices)
     for key in {key for point in points for key in point.settings} & RESERVED:
         raise InputError(f"a scenario's setting cannot be called {key!r}: a result column is")
 
@@ -159,21 +176,28 @@ def make_plan(words: Overrides) -> Plan:
         else [p.template.study_defaults.get("target") for p in points]
     )
     target = construct(Options, {"target": max(wanted, key=lambda t: t == "average")}, "").target
-    methods = _methods(points, words, _DEFAULT_METHODS[target or "individual"])
+    methods = _methods(points, choices, _DEFAULT_METHODS[target or "individual"])
     for labelled in (c for listed in methods for c in listed):
-        if not isinstance(labelled.method, IndividualMethod):
+        if not labelled.method.capabilities.individual:
             if options.target == "individual":
                 raise InputError(
                     f"{labelled.label} gives only an average effect; use target=average"
                 )
             target = "average"
+    target = target or "individual"
+    if options.test_n and target == "average":
+        raise InputError("test_n scores individual effects; drop it for the average effect")
+    specs = choices.listed("metrics") if "metrics" in choices.top else file.get("metrics")
+    metrics = tuple(build_all(catalog, specs, target))
 
     # The quick checks of every point come before the first calibration, which is slower.
     asked: dict[tuple[str, str], tuple[grid.Point, Estimand, LabelledMethod, SampleSizes]] = {}
     for point, listed in zip(points, methods, strict=True):
-        room = {"replications": _MOST_REPLICATIONS} if options.target_mcse else {}
-        sizes = construct(SampleSizes, room | _stated(SIZE_KEYS, point.block, words), "")
-        for estimand in grid.estimands(point, words):
+        most = point.template.replications(point.settings)
+        most = most or (_MOST_REPLICATIONS if options.target_mcse else None)
+        room = {"replications": most} if most else {}
+        sizes = construct(SampleSizes, room | _stated(SIZE_KEYS, point.block, choices), "")
+        for estimand in grid.estimands(point, choices):
             condition = condition_id(point.template, point.settings, estimand)
             for labelled in listed:
                 before = asked.setdefault(
@@ -198,9 +222,9 @@ def make_plan(words: Overrides) -> Plan:
     visible: dict[str, tuple[str, ...]] = {}
     for (condition, label), (point, estimand, labelled, _) in asked.items():
         if condition not in visible:
-            visible[condition] = point.template.visible(point.settings)
+            visible[condition] = point.template.visible(point.settings, estimand)
         try:
-            labelled.method.check(estimand, visible[condition])
+            apply.check(labelled.method, estimand, visible[condition], new=bool(options.test_n))
         except InputError as error:
             raise InputError(f"{label}: {error}") from None
 
@@ -209,42 +233,65 @@ def make_plan(words: Overrides) -> Plan:
     for (condition, _), (point, estimand, labelled, sizes) in asked.items():
         if condition not in conditions:
             conditions[condition] = Condition(
-                point.template, point.template.build(**point.settings), estimand
+                point.template,
+                point.template.build(estimand, **point.settings),
+                estimand,
+                point.source,
             )
         bootstrap = sizes.bootstrap if target == "average" else 0
         series.append(Series(conditions[condition], labelled, sizes.replications, bootstrap))
-    description = str(study.get("description") or "")
-    return Plan(name, description, target or "individual", options, tuple(series), words.catalog)
+    _check_scenarios(series, options)
+    description = str(file.get("description") or "")
+    words, python = study._words or keywords_of(study), not study._words
+    return Plan(
+        name, description, target, options, tuple(series), catalog, metrics, words, python, exhibits
+    )
 
 
-def _options(study: dict[str, Any], words: Overrides) -> Options:
+def _check_scenarios(series: list[Series], options: Options) -> None:
+    estimands = defaultdict(set)
+    sizes: dict[str, tuple[Scenario, int]] = {}
+    for item in series:
+        key, scenario = item.condition.id, item.condition.scenario
+        scenario.check_oracle(item.labelled.label, item.labelled.method)
+        estimands[scenario.fingerprint].add(item.condition.estimand)
+        sizes[key] = scenario, max(item.replications, sizes.get(key, (scenario, 0))[1])
+    for scenario, replications in sizes.values():
+        scenario.check_sizes(replications, options.test_n)
+        scenario.check_estimands(sorted(estimands[scenario.fingerprint], key=str))
+
+
+def _options(study: dict[str, Any], choices: Choices) -> Options:
     # The command's choice of where to run comes before the study's.
-    if {"jobs", "scheduler"} & words.top.keys():
+    if {"jobs", "scheduler"} & choices.top.keys():
         study = {key: value for key, value in study.items() if key not in ("jobs", "scheduler")}
-    options = construct(Options, _stated(OPTION_KEYS, study, words), "")
-    if "min_replications" in words.top and options.target_mcse is None:
+    options = construct(Options, _stated(OPTION_KEYS, study, choices), "")
+    if "min_replications" in choices.top and options.target_mcse is None:
         raise InputError("min_replications needs a target error, such as target_mcse=0.01")
     return options
 
 
-def _stated(keys: tuple[str, ...], config: dict[str, Any], words: Overrides) -> dict[str, Any]:
-    return {k: words.single(k, config.get(k)) for k in keys if k in words.top or k in config}
+def _stated(keys: tuple[str, ...], config: dict[str, Any], choices: Choices) -> dict[str, Any]:
+    return {k: choices.single(k, config.get(k)) for k in keys if k in choices.top or k in config}
 
 
 def _methods(
-    points: list[grid.Point], words: Overrides, default: list[str]
+    points: list[grid.Point], choices: Choices, default: list[str]
 ) -> list[list[LabelledMethod]]:
     """The methods of each point. Points of one block share them."""
     blocks = {id(point.block): point.block for point in points}
-    listed = [entries.read_entries(block.get("methods") or default) for block in blocks.values()]
-    listed = entries.select(listed, words)
+    listed = [
+        entries.read_entries(block.get("methods") or default, choices.catalog)
+        for block in blocks.values()
+    ]
+    listed = entries.select(listed, choices)
     every = [entry for of_block in listed for entry in of_block]
-    entries.check_addressed(every, words)
+    entries.check_addressed(every, choices)
     labels = {entry.label for entry in every}
     built = {
         key: [
-            LabelledMethod.build(words.catalog, entry.label, entry.spec)
-            for entry in entries.expand(of_block, labels, words)
+            LabelledMethod.build(choices.catalog, entry.label, entry.spec)
+            for entry in entries.expand(of_block, labels, choices)
         ]
         for key, of_block in zip(blocks, listed, strict=True)
     }

@@ -6,9 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from simstudy.errors import InputError
-from simstudy.methods.registry import describe
-from simstudy.render.terminal import counted
+from simstudy.errors import InputError, counted
+from simstudy.methods.identity import description
 from simstudy.streams import digest
 from simstudy.study.planning.plan import Condition, Plan, Series
 from simstudy.study.storage import paths
@@ -33,7 +32,9 @@ def following_moves(plan: Plan, stored: Manifest) -> Plan:
     """The plan, with the stored scenario for each cohort whose file has been renamed or moved."""
 
     def key(name: str, law: str, settings: dict[str, Any], estimand: Any) -> str:
-        return digest(name, law, settings | {"cohort": None}, estimand.kind, estimand.at)
+        # The first release spelt a level that was typed as 2.0 so, and it is now 2.
+        levels = {k: str(v).removesuffix(".0") for k, v in settings.items() if k.endswith("_level")}
+        return digest(name, law, settings | levels | {"cohort": None}, estimand.kind, estimand.at)
 
     planned = {condition.id for condition in plan.conditions}
     free = {
@@ -45,7 +46,7 @@ def following_moves(plan: Plan, stored: Manifest) -> Plan:
     for condition in plan.conditions:
         scenario = condition.scenario
         if condition.cohort_file and condition.id not in stored["scenarios"]:
-            found = key(scenario.name, scenario.law, scenario.settings, condition.estimand)
+            found = key(scenario.name, scenario.fingerprint, scenario.settings, condition.estimand)
             moved[condition.id] = replace(condition, stored_id=free.pop(found, None))
     series = (
         replace(item, condition=moved.get(item.condition.id, item.condition))
@@ -62,6 +63,13 @@ def replacement(stored: Manifest, counts: dict[int, int], plan: Plan) -> Replace
                 f"{plan.folder} holds results with {key}={stored[key]}, not {value}; add "
                 f"{key}={stored[key]} to extend them, or choose another folder with out="
             )
+    estimands = defaultdict(list)
+    for record in stored["scenarios"].values():
+        estimands[record["name"], record["law"]].append(estimand_of(record))
+    for condition in plan.conditions:
+        scenario = condition.scenario
+        known = estimands[scenario.name, scenario.fingerprint]
+        scenario.check_estimands([condition.estimand, *known])
     reasons, named = _stale(stored, plan)
     if not reasons:
         return Replacement()
@@ -118,7 +126,7 @@ def _stale(stored: Manifest, plan: Plan) -> tuple[dict[Pair, str], set[str]]:
             name = stored["scenarios"][pair[0]]["name"]
             reasons[pair] = f"from another definition of the scenario {name}"
         elif rival and rival.labelled.fingerprint != method["fingerprint"]:
-            settings = paths.public([method["resolved"], describe(rival.labelled.method)])
+            settings = paths.public([method["resolved"], description(rival.labelled.method)])
             reasons[pair] = f"of {label} made with {_difference(*settings) or 'other code'}"
         elif rival and rival.condition.id == pair[0] and rival.bootstrap != item["bootstrap"]:
             reasons[pair] = f"made with bootstrap={item['bootstrap']}, not {rival.bootstrap}"
@@ -135,28 +143,26 @@ def _redefined(stored: Manifest, conditions: list[Condition]) -> tuple[set[str],
     changed, named = set(), set(by_id)
     for key, record in stored["scenarios"].items():
         if key in by_id:
-            law: str | None = by_id[key].scenario.law
+            same = by_id[key].scenario.fingerprint == record["law"]
         elif members := by_name.get(record["name"]):
-            settings = record["settings"]
+            settings = paths.restored(record["settings"])
             if members[0].cohort_file:
                 file = typed.get(cohort_file(record)) or paths.restored(cohort_file(record))
                 settings = settings | {"cohort": file}
                 if not Path(file).expanduser().is_file():
                     continue  # a file that is not at hand is no reason to doubt its results
-            law = members[0].template.law(settings)
-            if law != record["law"] and any(
-                _names(condition, settings, record) for condition in members
-            ):
+            same = members[0].template.defines(settings, record)
+            if not same and any(_names(condition, settings, record) for condition in members):
                 named.add(key)
         else:
             continue
-        if law != record["law"]:
+        if not same:
             changed.add(key)
     return changed, named
 
 
 def _names(condition: Condition, settings: dict[str, Any], record: dict[str, Any]) -> bool:
-    """Whether the condition is the stored scenario, but for settings that its file gained or lost."""
+    """Whether it is the stored scenario, but for settings that its file gained or lost."""
     own = condition.scenario.settings
     same = all(own[key] == settings[key] for key in own.keys() & settings.keys())
     complete = not condition.cohort_file or own.keys() == settings.keys()
@@ -165,6 +171,10 @@ def _names(condition: Condition, settings: dict[str, Any], record: dict[str, Any
 
 def _difference(old: Any, new: Any, path: str = "") -> str:
     if isinstance(old, dict) and isinstance(new, dict):
-        found = (_difference(old.get(k), new.get(k), f"{path}.{k}".lstrip(".")) for k in old | new)
+        # A function's settings lie apart from it.
+        inner = {k: path if k == "settings" else f"{path}.{k}".lstrip(".") for k in old | new}
+        found = (_difference(old.get(key), new.get(key), name) for key, name in inner.items())
         return next(filter(None, found), "")
+    if path.endswith(("_target_", "function")):  # where the code lives is no difference
+        old, new = (str(name).rpartition(".")[2] for name in (old, new))
     return "" if old == new else f"{path}={old}, not {new}"

@@ -1,7 +1,8 @@
 """Extend a folder whose plugins are stored under the fingerprint of their very bytes.
 
 The first release wrote such folders. A plugin that is unchanged keeps its stored fingerprint, and
-with it the ids of its series. Its record gains `code`, by which later commands know it.
+with it the ids of its series. Its record gains `code`, by which later commands know it. A
+scenario from files keeps its fingerprint in the same way when files are added.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from simstudy.errors import InputError
 from simstudy.methods.identity import fingerprint
 from simstudy.study.planning.plan import LabelledMethod, Plan
 from simstudy.study.storage import paths
-from simstudy.study.storage.manifest import FILE
+from simstudy.study.storage.manifest import FILE, Manifest
 from simstudy.study.storage.store import stored_manifest
 
 
@@ -24,16 +25,16 @@ def is_stored_as(labelled: LabelledMethod, record: dict[str, Any], catalog: Cata
     """Whether an item of a manifest's `methods` has this method's settings and code."""
     if "code" in record or record["fingerprint"] == labelled.code.fingerprint:
         return bool(record.get("code", record["fingerprint"]) == labelled.code.fingerprint)
-    by_bytes = fingerprint(labelled.spec["method"], labelled.method, catalog)
+    by_bytes = fingerprint(labelled.name, labelled.method, catalog)
     return bool(record["fingerprint"] == by_bytes)
 
 
 def continued(plan: Plan) -> Plan:
-    """The plan, with its plugins under the fingerprints that its folder knows them by."""
-    if any(series.labelled.code.plugin for series in plan.series):
+    """The plan, with its plugins and files under the fingerprints that its folder knows."""
+    if any(s.labelled.code.plugin or s.condition.scenario.replications for s in plan.series):
         for folder in _folders(plan):
             try:
-                adopted = _adopted(plan, list(stored_manifest(folder)["methods"].values()))
+                adopted = _adopted(plan, stored_manifest(folder))
             except InputError:  # not a run's, or reported when it is opened
                 continue
             if adopted.folder == folder:
@@ -50,7 +51,12 @@ def _folders(plan: Plan) -> Iterator[Path]:
         yield from sorted(folder.parent.glob(escape(folder.name.rpartition("-")[0]) + "-*"))
 
 
-def _adopted(plan: Plan, records: list[dict[str, Any]]) -> Plan:
+def _adopted(plan: Plan, stored: Manifest) -> Plan:
+    records = stored["methods"].values()
+    conditions = {condition.id: condition for condition in plan.conditions}
+    for key in conditions.keys() & stored["scenarios"].keys():
+        scenario = conditions[key].scenario.continuing(stored["scenarios"][key])
+        conditions[key] = replace(conditions[key], scenario=scenario)
     methods = {id(series.labelled): series.labelled for series in plan.series}
 
     @cache
@@ -62,5 +68,8 @@ def _adopted(plan: Plan, records: list[dict[str, Any]]) -> Plan:
                 return replace(labelled, fingerprint=record["fingerprint"])
         return labelled
 
-    series = (replace(item, labelled=adopt(id(item.labelled))) for item in plan.series)
+    series = (
+        replace(item, condition=conditions[item.condition.id], labelled=adopt(id(item.labelled)))
+        for item in plan.series
+    )
     return replace(plan, series=tuple(series))

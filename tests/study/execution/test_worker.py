@@ -13,6 +13,7 @@ from simstudy.methods.identity import code_of
 from simstudy.methods.learners.cox import Cox
 from simstudy.study.execution import versions
 from simstudy.study.execution.fit import Job, classify
+from simstudy.study.execution.parcel import pack
 from tests.run_support import project_fixture  # noqa: F401
 
 LEAK = """\
@@ -59,7 +60,7 @@ def test_another_machines_copy_of_an_installed_plugin_must_be_the_same(project, 
     )
     project.write("here/shipped/core.py", source)
     mine = imported_from("here").Mine()
-    packed = pickle.dumps(Job(mine, "mine", 0, code_of("mine", mine, Catalog())))
+    packed = pack(Job(mine, "mine", 0, code_of("mine", mine, Catalog())), Catalog())
     # Its libraries join those whose versions a Dask worker must share.
     assert versions.providers(pickle.loads(packed).libraries) == {"PyYAML"}
 

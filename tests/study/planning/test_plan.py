@@ -5,7 +5,7 @@ from pathlib import Path
 
 from simstudy.config.catalog import Catalog
 from simstudy.study.planning.overrides import read_overrides
-from simstudy.study.planning.plan import RUN_KEYS, make_plan
+from simstudy.study.planning.plan import make_plan
 from tests.run_support import project_fixture  # noqa: F401
 
 TWELVE = {
@@ -16,7 +16,7 @@ AXES = ("n", "heterogeneity", "hazards", "censoring", "overlap", "dependent_cens
 
 
 def plan(words):
-    return make_plan(read_overrides(words.split(), RUN_KEYS))
+    return make_plan(read_overrides(words.split()))
 
 
 def grid(planned, axes=AXES):

@@ -13,14 +13,15 @@ from simstudy.cli.analyze import _method
 from simstudy.config.parsing import read_config
 from simstudy.errors import InputError
 from simstudy.settings import convert, rounded
-from simstudy.study.planning import overrides as words_module
+from simstudy.study.planning import choices, overrides
+from simstudy.study.planning.choices import Choices
 from simstudy.study.planning.overrides import read_overrides
-from simstudy.study.planning.plan import RUN_KEYS, make_plan
+from simstudy.study.planning.plan import make_plan
 from tests.run_support import project_fixture  # noqa: F401
 
 
 def plan(words):
-    return make_plan(read_overrides(words.split(), RUN_KEYS))
+    return make_plan(read_overrides(words.split()))
 
 
 def series(words):
@@ -28,7 +29,7 @@ def series(words):
 
 
 def swept(text):
-    return read_overrides([f"scenario.x={text}"], RUN_KEYS).scenario["x"]
+    return Choices.of(read_overrides([f"scenario.x={text}"])).scenario["x"]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,8 @@ def test_a_method_that_tells_1_from_1_point_0_keeps_both(project):
 def test_a_folder_with_an_unrounded_setting_keeps_its_results(project, monkeypatch):
     words = "methods=[cox] replications=2 scenario.gain="
     with monkeypatch.context() as unrounded:
-        unrounded.setattr(words_module, "rounded", lambda value: value)
+        for module in (choices, overrides):
+            unrounded.setattr(module, "rounded", lambda value: value)
         before = project.run(f"{words}{0.2 * 3}").replications
     assert set(before.gain) == {0.6000000000000001}
     code, printed, _ = project.cli("replay run --replication=1")
