@@ -102,7 +102,7 @@ class Fitter:
         part = "propensity" if isinstance(nuisance, Treatment) else nuisance.role
         if self.context.truth is None or getattr(self.context.truth, part) is None:
             raise InputError(
-                f"the learner 'truth' needs a simulated cohort, whose true {nuisance.role} model is known"
+                f"the learner 'truth' needs a simulated cohort whose {nuisance.role} model is known"
             )
         return getattr(self.context.truth.take(self.order), part)
 

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.cohort import Flags, Floats
+from simstudy.cohort import Flags, Floats, Ints
 from simstudy.curves import Curves
 from simstudy.errors import InputError
 from simstudy.estimands import Estimand
 from simstudy.methods.nuisance.quadrature import (
     ConditionalMeans,
     Grid,
+    Interpolant,
     blocks,
     integrals,
     inverse_survival,
@@ -120,11 +121,20 @@ def doubly_robust(
         q = means.common(inside)
         least = floor[rows] if isinstance(floor, np.ndarray) else floor
         w, stop = inverse_survival(censoring.take(rows), edges, last[rows], least)
-        # In the cell `stop`, follow-up ends or the floor is reached.
-        integral = integrals(q, w, stop) + q.at(stop) * (weight[rows] - w.at(stop))
         imputed = np.where(known[rows], value[rows], means.own(cut[rows]))
-        result[rows] = imputed * weight[rows] - integral
+        result[rows] = augmented(imputed, weight[rows], q, w, stop)
     return result
+
+
+def augmented(
+    imputed: Floats, weight: Floats, q: Interpolant, w: Interpolant, stop: Ints
+) -> Floats:
+    """The doubly robust transformation, from Y_BJ, 1 / G(U), and tables over cells of time.
+
+    `q` is Q in each cell and `w` is 1 / Sc at its start. In the cell `stop`, follow-up ends or
+    the floor is reached.
+    """
+    return imputed * weight - (integrals(q, w, stop) + q.at(stop) * (weight - w.at(stop)))
 
 
 def _cells(outcome: Curves, of_outcome: Grid, of_censoring: Grid) -> tuple[Floats, Floats]:

@@ -94,6 +94,16 @@ def test_outcomes_match_the_formula(censoring, seed, ties, truncation):
     np.testing.assert_allclose(outcomes(*case, censoring), by_the_formula(*case, risk), **CLOSE)
 
 
+@seeds
+@given(st.integers(0, 10_000), st.booleans())
+def test_buckley_james_outcomes_are_those_without_a_censoring_hazard(seed, ties):
+    sample = simulate(seed, 40, ties)
+    found = pseudo_outcomes(sample, PseudoOutcomeInputs.of(Exponential(), sample, HORIZONS))
+    np.testing.assert_allclose(
+        found, by_the_formula(sample, Exponential(), 1, np.ones(40)), **CLOSE
+    )
+
+
 def test_the_censoring_model_is_lifelines_cox_model():
     sample = simulate(7, 2000, dependence=1)
     times = np.unique(sample.time[~sample.event & (sample.time < 1)])

@@ -18,11 +18,7 @@ from simstudy.methods.components import describe
 from simstudy.methods.context import Context
 from simstudy.methods.learners.forest.survival import SurvivalForest
 from simstudy.methods.learners.interpolation import Interpolation
-from simstudy.methods.learners.networks.censoring import (
-    CensoringCurves,
-    cox_censoring,
-    marginal_censoring,
-)
+from simstudy.methods.learners.networks.censoring import cox_censoring, marginal_censoring
 from simstudy.methods.learners.networks.pseudo import PseudoOutcomeInputs, pseudo_outcomes
 from simstudy.methods.regression.design import Design
 from simstudy.methods.regression.scaling import scaling
@@ -128,5 +124,4 @@ class BuckleyJamesNetworks(BrierNetworks):
     """Unbiased for S(t|x) if the nuisance model is right."""
 
     def outcomes(self, sample: Sample, nuisance: PseudoOutcomeInputs) -> Floats:
-        no_hazard = CensoringCurves(np.zeros(len(nuisance.times)), np.ones(len(sample)))
-        return pseudo_outcomes(sample, nuisance, no_hazard)
+        return pseudo_outcomes(sample, nuisance)

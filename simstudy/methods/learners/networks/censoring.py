@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy.cohort import Floats, Ints, Sample
 from simstudy.methods.learners.cox import RiskSets
+from simstudy.methods.nuisance.quadrature import just_before
 from simstudy.methods.regression.newton import maximise, penalised
 from simstudy.methods.regression.scaling import scaling
 
@@ -48,7 +49,7 @@ def cox_censoring(sample: Sample, times: Floats, truncation: float) -> Censoring
     if not counted.any() or not sample.x.shape[1]:
         return marginal
     # An event leaves the risk set just before the censorings at its time.
-    leaves = np.where(sample.event, np.nextafter(sample.time, -np.inf), sample.time)
+    leaves = np.where(sample.event, just_before(sample.time), sample.time)
     sets, x = RiskSets(leaves, counted, "efron"), scaling(sample.x)(sample.x)
     likelihood = partial(sets.likelihood, np.ascontiguousarray(x[sets.order].T))
     start = np.zeros(x.shape[1])

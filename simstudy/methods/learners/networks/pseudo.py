@@ -1,12 +1,8 @@
-"""Pseudo-outcomes D whose conditional mean is S(t|x) (Steingrimsson and Morrison, 2020).
+"""Pseudo-outcomes whose conditional mean is S(t|x) (Steingrimsson and Morrison, 2020).
 
-With m(u, x) = S̃(t|x) / S̃(u|x) from a nuisance model, a_c the censoring hazard at c given x,
-G(u) = Π_{c ≤ u} (1 - a_c), and C = 1 for a subject censored by t,
-
-    D = 1(Y > t) / G(t) + C m(Y, x) / G(Y) - Σ m(c, x) a_c / G(c),
-
-summed over the times c <= t at which the subject could have been censored. This is doubly robust.
-With every a_c = 0 it is the Buckley–James outcome 1(Y > t) + C m(Y, x).
+They are the censoring transformations of 1(T > t), at many horizons t at once. With S̃ from a
+nuisance model, Q(u) = S̃(t|x) / S̃(u|x), so one table of 1 / S̃ serves every horizon. A subject
+censored at t itself counts as censored by t.
 """
 
 from dataclasses import dataclass
@@ -17,6 +13,8 @@ from simstudy.cohort import Floats, Ints, Sample
 from simstudy.methods.base import Model
 from simstudy.methods.learners.cox import RiskSets
 from simstudy.methods.learners.networks.censoring import CensoringCurves
+from simstudy.methods.nuisance.quadrature import Interpolant, just_before
+from simstudy.methods.nuisance.transforms import augmented
 
 #: The nuisance curves are read at about this many censoring times, which keeps the cost linear.
 RUNS = 64
@@ -27,7 +25,7 @@ class PseudoOutcomeInputs:
     """S̃ for each subject of a sample, where the pseudo-outcomes need it.
 
     The distinct censoring `times` up to the last horizon are cut into short runs that straddle no
-    horizon, and S̃ is read at the middle of each. D stays unbiased when G is right, as for any S̃.
+    horizon, and S̃ is read at the middle of each. A right G keeps that unbiased, as for any S̃.
     """
 
     horizons: Floats
@@ -56,25 +54,22 @@ class PseudoOutcomeInputs:
 
 
 def pseudo_outcomes(
-    sample: Sample, nuisance: PseudoOutcomeInputs, censoring: CensoringCurves
+    sample: Sample, nuisance: PseudoOutcomeInputs, censoring: CensoringCurves | None = None
 ) -> Floats:
-    """D for each subject and horizon, given G at `nuisance.times`."""
+    """For each subject and horizon: doubly robust given `censoring`, and else Buckley-James."""
     times, edges, horizons = nuisance.times, nuisance.edges, nuisance.horizons
-    faced = np.where(
-        sample.event,
-        np.searchsorted(times, sample.time),
-        np.searchsorted(times, sample.time, side="right"),
-    )
-    # The increments of 1/G are a_c / G(c).
-    at_edges, at_exit = censoring.weights(edges), censoring.weights(faced[:, None])
-    low, high = at_edges[:, :-1], at_edges[:, 1:]
-    weights = np.zeros((len(sample), len(edges)))  # of m in each run, after a column of zeros
-    weights[:, 1:] = low - np.clip(at_exit, low, high)
-    lost = np.flatnonzero(~sample.event & (sample.time <= horizons[-1]))
-    weights[lost, np.searchsorted(edges, faced[lost])] += at_exit[lost, 0]
-    weights[:, 1:] /= nuisance.at_runs
+    n, k = nuisance.at_horizons.shape
+    # How many censoring times each subject has faced by each horizon, and the last one's run.
+    exits = np.where(sample.event, just_before(sample.time), sample.time)
+    faced = np.minimum.outer(*(np.searchsorted(times, t, side="right") for t in (exits, horizons)))
+    run = np.maximum(np.searchsorted(edges, np.arange(len(times) + 1)) - 1, 0)[faced].ravel()
 
-    passed = np.searchsorted(times, horizons, side="right")
-    sums = np.cumsum(weights, axis=1, out=weights)[:, np.searchsorted(edges, passed)]
-    observed = (sample.time[:, None] > horizons) * censoring.weights(passed)
-    return observed + nuisance.at_horizons * sums
+    subject = np.repeat(np.arange(n), k)
+    inverse = 1 / nuisance.at_runs if len(times) else np.ones((n, 1))
+    q = Interpolant(inverse[:, :, None], subject, nuisance.at_horizons.reshape(-1, 1))
+    survived = (sample.time[:, None] > horizons).ravel()
+    result = np.where(survived | sample.event[subject], survived, q.at(run))
+    if censoring is not None:
+        w = Interpolant(censoring.weights(edges)[:, :, None], subject, np.ones((n * k, 1)))
+        result = augmented(result, censoring.weights(faced).ravel(), q, w, run)
+    return result.reshape(n, k)
