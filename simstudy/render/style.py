@@ -59,7 +59,8 @@ _RC = {
 def _register_font() -> tempfile.TemporaryDirectory[str]:
     """Offer Matplotlib the common letters of its own font as a font of their own.
 
-    It cuts a font down for every PDF, which with the whole font takes longer than the drawing.
+    It cuts a font down for every PDF, which with the whole font takes about as long as the drawing,
+    and makes a report of many figures a quarter slower.
     """
     from fontTools import subset
     from matplotlib import font_manager

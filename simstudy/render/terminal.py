@@ -4,9 +4,6 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-import numpy as np
-
-from simstudy.errors import counted  # noqa: F401
 from simstudy.render.table import one_line
 
 
@@ -38,14 +35,3 @@ def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     # So wide that nothing wraps, whatever the terminal's width.
     lines = Console(width=sys.maxsize).render_lines(grid, pad=False)
     return ["".join(segment.text for segment in line).rstrip() for line in lines]
-
-
-def number(value: float, digits: int = 3) -> str:
-    if np.isnan(value):
-        return "-"
-    plain = value == 0 or 10.0**-digits / 2 <= abs(value) < 1e5
-    return f"{value:.{digits}f}" if plain else f"{value:.{min(digits, 2) - 1}e}"
-
-
-def with_error(value: float, mcse: float) -> str:
-    return number(value) if np.isnan(mcse) else f"{number(value)} ({number(mcse)})"

@@ -1,6 +1,5 @@
 """The design as it was run, in the order of Morris, White and Crowther's ADEMP."""
 
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from simstudy.report import subclasses
 from simstudy.report.metric_tables import tabulated
 from simstudy.report.run import SHARES, Run, listed, phrase
 from simstudy.scenarios.model import case_name
+from simstudy.study.command import spelt
 from simstudy.study.storage.manifest import estimand_of, metrics_of
 
 _BETTER = {"lower": " Lower is better.", "higher": " Higher is better."}
@@ -174,12 +174,6 @@ def _measures(run: Run) -> list[Block]:
     return [Bullets([_measure(run, metric) for metric in metrics]), *notes]
 
 
-def _command(record: Mapping[str, Any]) -> str:
-    if record.get("python"):
-        return f"simstudy.run({', '.join(record['words'])})"
-    return shlex.join(["simstudy", "run", *record["words"]])
-
-
 def design(run: Run) -> list[Section]:
     manifest = run.manifest
     aim = (
@@ -188,6 +182,7 @@ def design(run: Run) -> list[Section]:
     )
     fixed = [f"{part.shared}." for part in run.split(lambda settings: settings["scenario"])]
     versions = dict.fromkeys(phrase(command["versions"]) for command in manifest["commands"])
+    commands = [spelt(c["words"], c.get("python", False)) for c in manifest["commands"]]
     sections: dict[str, list[Block]] = {
         "Aims": [aim],
         "Data-generating processes": [
@@ -201,7 +196,7 @@ def design(run: Run) -> list[Section]:
         "Performance measures": [*_measures(run), _MCSE],
         "Failures": _failures(run),
         "Commands and software": [
-            CodeBlock("\n".join(map(_command, manifest["commands"]))),
+            CodeBlock("\n".join(commands)),
             *(f"Seed {manifest['seed']}; {text.replace('=', ' ')}." for text in versions),
         ],
     }
