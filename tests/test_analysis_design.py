@@ -322,3 +322,19 @@ def test_the_default_estimate_agrees_with_grf(survival, name):
     )
     assert abs(found.estimate - peer.grf) < min(peer.grf_se, found.se)
     assert found.se < 1.5 * min(peer.grf_se, peer.survfit_se)
+
+
+def test_a_numeric_code_that_determines_the_arm_is_a_copy():
+    regimen = 1 + TRIAL.treatment + 2 * TRIAL.sex
+    assert "copies the treatment" in refusal(TRIAL.assign(regimen=regimen))
+
+
+def test_a_later_time_on_each_arms_own_scale_is_named_with_it():
+    share = RTIME / np.where(TRIAL.treatment, 180, 90)
+    assert suspects(TRIAL.assign(stay=RTIME, share=share)) == ["share", "stay"]
+
+
+def test_dates_as_numbers_are_told_to_be_subtracted():
+    entry = np.random.default_rng(0).integers(9000, 12_000, N)
+    dated = TRIAL.assign(time=entry + TRIAL.time * (np.arange(N) > 5), diag=entry)
+    assert "make the time 'time' minus 'diag'" in refusal(dated)

@@ -270,3 +270,22 @@ def test_the_subjects_who_reach_a_median_are_not_summarised_for_the_rest():
     reached = simstudy.analyze(table, method="aft_weibull", quantile=0.05, resamples=20)
     assert "around" in repr(reached)
     assert {"effects", "modifiers", "tree"} <= exhibits(page(reached).sections).keys()
+
+
+def test_weights_from_a_model_that_separates_the_arms_are_refused():
+    rng = np.random.default_rng(0)
+    genes = {f"g{j}": rng.normal(size=100) for j in range(70)}
+    table = observed(np.arange(100) % 2, rng.exponential(9, 100), 30.0, **genes)
+    with pytest.raises(FitError, match="weights adjust for nothing; use the default"):
+        simstudy.average_effect(table, method="iptw_km", bootstrap=0)
+
+
+def test_a_large_move_on_adjusting_is_pointed_out_with_its_covariate():
+    rng = np.random.default_rng(0)
+    treated, age, noise = np.arange(1500) % 2, rng.normal(size=1500), rng.normal(size=1500)
+    week20 = noise + treated
+    table = observed(treated, rng.exponential(9 * np.exp(week20 / 2)), 30.0, age=age)
+    later = repr(simstudy.analyze(table.assign(week20=week20), method="tmle", resamples=0))
+    assert "Adjusting moves the estimate" in later and "differ most in week20" in later
+    baseline = simstudy.analyze(table.assign(lab=noise), method="tmle", resamples=0)
+    assert "Adjusting moves" not in repr(baseline)

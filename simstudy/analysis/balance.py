@@ -116,6 +116,8 @@ def _breaks(splits: Splits, treated: Flags) -> Iterator[tuple[str, str, int, int
     for present in (sizes - ones, ones):
         size, count, share = sets @ sizes, sets @ present, present.sum() / len(treated)
         chance = bdtr(count, size.astype(np.int64), share)
+        # Among many ranges, one looks lopsided by chance more often.
+        chance *= 1 if levels else len(sets)
         rare = (_ODDS * count * (1 - share) <= (size - count) * share) & (chance < _CHANCE)
         rare &= size >= FEW
         if levels:

@@ -146,12 +146,13 @@ def prepare(frame: pd.DataFrame, layout: Layout) -> Data:
     factors = {covariate.name for covariate in covariates.values() if covariate.keys}
     independent = [tidy(frame.columns[j]) for j in others.places("independent")]
     ids = [Variable.of(others.column(j)) for j in others.places("id")]
-    ends, copies = dict(post_baseline.ends(records)), post_baseline.copies(records, used, factors)
-    independence.check_subjects(records, ids, independent, {*timed, *ends, *copies})
+    derived = dict(post_baseline.restated(records, later)) | dict(post_baseline.ends(records))
+    copies = post_baseline.copies(records, used, factors)
+    independence.check_subjects(records, ids, independent, {*timed, *derived, *copies})
     notes += post_baseline.check_arms(records, later)
     if doubts:
         raise InputError(". Also, ".join(sorted(doubts)[:5]))
-    post_baseline.check(records, later, ends, copies, used)
+    post_baseline.check(records, later, derived, copies, used)
     del records, later
 
     if independent:

@@ -112,10 +112,25 @@ def subgroup_findings(part: Individual) -> list[str]:
     ] or ["The data support no subgroups: no split of the cohort stands out from chance."]
 
 
+def _adjustment(analysis: "Analysis") -> list[str]:
+    """A large move is what confounding looks like, and also a covariate from after baseline."""
+    average, table = analysis.average, analysis.averages
+    crude = table.estimate[table.method == "km"]
+    if not (abs(crude - average.estimate) > 2 * average.se).any():
+        return []
+    digits = decimals(average.estimate, crude.iloc[0])
+    return [
+        f"Adjusting moves the estimate from {crude.iloc[0]:z.{digits}f} (km) to "
+        f"{average.estimate:z.{digits}f}. The arms differ most in "
+        f"{', '.join(analysis.balance.drivers[:3])}. Leave out any covariate that was measured "
+        "after treatment began, since it hides the effect; in a randomised trial, suspect that."
+    ]
+
+
 def cautions(analysis: "Analysis") -> list[str]:
     """Whatever makes the estimates doubtful."""
     balance, cohort, average = analysis.balance, analysis.data.cohort, analysis.average
-    lines = []
+    lines = _adjustment(analysis)
     if len(breaks := balance.positivity):
         listed = (
             f"{subjects} ({shown_count(control)} control, {shown_count(treated)} treated)"

@@ -33,6 +33,7 @@ _EARLIER = re.compile(
     r"prior|prev|hist|base|fam|risk|before|entry|mother|father|parent|spouse|sibling"
     r"|\b(hx|pre|past|bl)\b"
 )
+_MOST_CODES = 20
 _BELOW, _ABOVE = "hardly ever above the time", "hardly ever below the time"
 
 
@@ -127,7 +128,7 @@ def _sign(low: Floats, high: Floats, time: Floats, times: Floats, level: float) 
 def check(
     records: Records,
     later: list[LaterTime],
-    ends: dict[str, str],
+    derived: dict[str, str],
     copies: dict[str, str],
     covariates: Collection[str],
 ) -> None:
@@ -135,7 +136,7 @@ def check(
     layout, signs = records.layout, dict(copies)
     if layout.covariates is None and len(records) >= FEW:
         found = [(time.variable.name, f"is {time.sign}") for time in later]
-        found += [*_companions(records, later), *_statuses(records), *ends.items()]
+        found += [*_companions(records, later), *_statuses(records), *derived.items()]
         for name, sign in found:
             if name in covariates:
                 signs.setdefault(name, sign)
@@ -150,10 +151,12 @@ def check(
     if signs.keys() - copies.keys():
         message += f", or name the baseline columns with {layout.option('covariates')}"
     for time in later:
-        if time.variable.name in signs and (time.variable.values < records.time).all():
+        name, gap = time.variable.name, records.time - time.variable.values
+        if name in signs and (gap >= 0).all() and (gap > 0).mean() > 0.9:
             message += (
-                f". If {time.variable.name!r} is when follow-up began, this is delayed entry, "
-                "which is not supported: count the time from there"
+                f". But if {name!r} is the date or the age at which follow-up began, leaving it "
+                f"out is not enough: make the time {records.time_name!r} minus {name!r}, since "
+                "delayed entry is not supported"
             )
     raise InputError(message)
 
@@ -215,6 +218,22 @@ def _statuses(records: Records) -> Iterator[tuple[str, str]]:
             phi = max(abs(correlation(values[present], y[present])) for y in (event, time))
             if n * phi**2 >= 9:
                 yield variable.name, "is named like an outcome and goes with this one"
+
+
+def restated(records: Records, later: list[LaterTime]) -> Iterator[tuple[str, str]]:
+    """Later times on another scale, which may be each arm's own, as a share of its course is."""
+    rows = records.sample()
+    arms = records.treated[rows], ~records.treated[rows]
+    for time in later:
+        own = time.variable.values[rows]
+        for variable, values in zip(records.variables, records.sampled, strict=True):
+            groups = [arm & ~np.isnan(own + values) for arm in arms]
+            if variable is not time.variable and all(
+                len(counts(values[group])) >= 10
+                and abs(correlation(ranks(own[group]), ranks(values[group]))) > 0.99
+                for group in groups
+            ):
+                yield variable.name, f"goes with {time.variable.name!r}"
 
 
 def ends(records: Records) -> Iterator[tuple[str, str]]:
@@ -293,7 +312,9 @@ def _separates(values: Floats, flag: Flags, factor: bool, least: int) -> bool:
     for one, other in ((on, off), (off, on)):
         if (one == one[0]).all() and (other != one[0]).all():
             return True
-    if not factor or (least and len(counts(values)) > len(values) / 10):
+    # A few numbers may be the codes of levels, such as those of a trial's regimens.
+    levels = len(counts(values))
+    if (not factor and levels > _MOST_CODES) or (least and levels > len(values) / 10):
         return False
     return not np.isin(np.unique(on), off).any()
 

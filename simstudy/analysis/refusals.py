@@ -24,6 +24,8 @@ from simstudy.methods.effects import Effects
 LEAST_EFFECTIVE = 10
 #: An unpenalised regression needs more subjects than this for each of its coefficients.
 PER_COEFFICIENT = 5
+#: A mean weight for treatment below this says that the model separates the arms.
+_LEAST_MEAN_WEIGHT = 1.1
 #: Rounding may take a value this far beyond its range, as a share of the range.
 _TOLERANCE = 1e-3
 
@@ -68,6 +70,9 @@ def check_arm_sizes(method: Method, data: Data) -> None:
 def check_support(support: Support, data: Data, estimand: Estimand) -> None:
     """Refuse an arm whose weight lies on a few subjects, or whose value is out of range."""
     cohort = data.cohort
+    # Each arm's weights should add up to n, so that their mean is 2. Without a model they are 1.
+    if 1 < support.treatment_weights.mean() < _LEAST_MEAN_WEIGHT:
+        raise Refusal("its treatment model tells the arms apart, so the weights adjust for nothing")
     known = restrict(cohort.time, cohort.event, estimand).known
     both = support.treatment_weights * support.censoring_weights
     # Under censoring weights, those with a known outcome stand for everyone. But a censored

@@ -228,7 +228,7 @@ def _average(analysis: "Analysis") -> Section:
         "The first is the main estimate. A doubly robust estimator needs either its Cox outcome "
         "models, or its logistic treatment and Cox censoring models, to be right. Estimators "
         "without a formula for their error take it from "
-        f"{counted(analysis.settings['resamples'], 'resample')}. The summary explains any gap."
+        f"{counted(analysis.settings['resamples'], 'resample')}. The summary explains a dash."
     )
     limits, first = table[["estimate", "lower", "upper"]], list(table.index == 0)
     draw = partial(figures.intervals, list(map(short, table.method)), limits, first, title)
