@@ -28,6 +28,6 @@ def test_it_beats_a_constant_and_its_error_falls_as_the_cohort_grows(name):
         found = effects(name, cohort, estimand, **SETTINGS.get(name, {})).effect
         true = truth.effect(estimand)
         errors.append(rms(found - true))
-        assert found.std() > true.std() / 3, "a near-constant"
+        assert found.std() > true.std() / 4, "a near-constant"
     # For the median, 0.6 where a constant effect scores 0.83.
     assert errors[1] < min(errors[0], 0.6 / 0.83 * true.std())

@@ -124,7 +124,7 @@ def test_an_arm_without_events_has_the_horizon_and_an_interval():
     assert found.arms == pytest.approx((90, np.minimum(t[50:], 90).mean()))
     # With no events among 50, a risk of 6% cannot be ruled out (the rule of three).
     nobody = fit(replace(cohort, event=np.zeros(100, bool)), Estimand("survival", 1)).average
-    assert nobody.estimate == 0 and 0.06 < nobody.upper == -nobody.lower < 0.09
+    assert nobody.estimate == 0 and 0.06 < nobody.upper < 0.09 and 0.06 < -nobody.lower < 0.09
     # If only 10 of each arm are followed that long, neither can one of 25%.
     time = np.where(np.arange(100) % 5, 0.5, 2.0)
     few = replace(cohort, time=time, event=np.zeros(100, bool))

@@ -245,9 +245,10 @@ class _Others:
         found = []
         for j, (_, series) in enumerate(self.table.frame.items()):
             label = j in identifiers or (j not in self._read and series.dtype.kind == "O")
-            # A label that never repeats shows nothing, and is slow to read.
-            if j not in self.taken and not (label and series.is_unique):
-                with suppress(InputError):  # what cannot be read is no covariate, and no evidence
+            # What cannot be read, such as a column of lists, is no covariate and no evidence.
+            with suppress(InputError, TypeError):
+                # A label that never repeats shows nothing, and is slow to read.
+                if j not in self.taken and not (label and series.is_unique):
                     found.append(Variable.of(self.column(j)))
         return sorted(found, key=lambda variable: variable.name)
 
