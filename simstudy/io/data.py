@@ -146,12 +146,13 @@ def prepare(frame: pd.DataFrame, layout: Layout) -> Data:
     factors = {covariate.name for covariate in covariates.values() if covariate.keys}
     independent = [tidy(frame.columns[j]) for j in others.places("independent")]
     ids = [Variable.of(others.column(j)) for j in others.places("id")]
-    ends, copies = dict(post_baseline.ends(records)), post_baseline.copies(records, used, factors)
-    independence.check_subjects(records, ids, independent, {*timed, *ends, *copies})
+    derived = dict(post_baseline.restated(records, later)) | dict(post_baseline.ends(records))
+    copies = post_baseline.copies(records, used, factors)
+    independence.check_subjects(records, ids, independent, {*timed, *derived, *copies})
     notes += post_baseline.check_arms(records, later)
     if doubts:
         raise InputError(". Also, ".join(sorted(doubts)[:5]))
-    post_baseline.check(records, later, ends, copies, used)
+    post_baseline.check(records, later, derived, copies, used)
     del records, later
 
     if independent:
@@ -244,9 +245,10 @@ class _Others:
         found = []
         for j, (_, series) in enumerate(self.table.frame.items()):
             label = j in identifiers or (j not in self._read and series.dtype.kind == "O")
-            # A label that never repeats shows nothing, and is slow to read.
-            if j not in self.taken and not (label and series.is_unique):
-                with suppress(InputError):  # what cannot be read is no covariate, and no evidence
+            # What cannot be read, such as a column of lists, is no covariate and no evidence.
+            with suppress(InputError, TypeError):
+                # A label that never repeats shows nothing, and is slow to read.
+                if j not in self.taken and not (label and series.is_unique):
                     found.append(Variable.of(self.column(j)))
         return sorted(found, key=lambda variable: variable.name)
 
