@@ -94,7 +94,8 @@ def without_addresses(text: str) -> str:
 def _code(values: list[Any], catalog: Catalog) -> Code:
     """A class in a module counts with its whole file; anything else with what it uses."""
     live = LiveCode()
-    items = [item for item in _definitions(values) if not sources.standard(home(item))]
+    items = [*_definitions(values), *map(type, filter(dataclasses.is_dataclass, values))]
+    items = [item for item in dict.fromkeys(items) if not sources.standard(home(item))]
     typed = [item for item in items if inspect.isclass(item) and is_live(item)]
     filed = [item for item in items if not is_own(home(item)) or inspect.isclass(item)]
     filed = [item for item in filed if item not in typed]

@@ -87,6 +87,8 @@ def execute(plan: Plan) -> int:
                 _collect(pool.run(schedule.batches(work)), store, progress, stop)
                 work = schedule.next_round(store.journal)
             pool.close()
+        if plan.target == "average" and not stop.is_set():  # these are scored from the stored rows
+            backlog.score_stored(store, plan)
         # A large export would keep Ctrl-C waiting, and the next command does it anyway.
         stored = sum(store.journal.counts().values())
         if not stop.is_set() or stored <= _QUICK_EXPORT:

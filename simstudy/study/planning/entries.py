@@ -1,15 +1,19 @@
 """The methods of a study: labels, settings, sweeps, and the command's changes to them."""
 
+import inspect
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from simstudy.config.catalog import Catalog
 from simstudy.errors import InputError, unknown
 from simstudy.limits import MAX_METHODS
 from simstudy.methods.base import Component, Method
+from simstudy.methods.components import settings_of
 from simstudy.methods.registry import build, describe, merged
 from simstudy.study.planning.choices import Choices, Listed, as_list, leaves
 from simstudy.study.planning.grid import combinations
@@ -125,12 +129,22 @@ def _takes_list(spec: dict[str, Any], path: tuple[str, ...], catalog: Catalog) -
     """Whether a setting has a list by default, or makes one of the single value in `spec`."""
     for variant in (spec, _without(spec, path)):
         with suppress(InputError):
-            value = describe(build(catalog, variant, Method))
-            for key in path:  # a function's settings lie apart from the function
-                value = value.get(key, value.get("settings", {}).get(key, {}))
-            if isinstance(value, list):
+            value: Any = build(catalog, variant, Method)
+            for key in path:
+                value = _settings(value).get(key)
+            if isinstance(value, list | tuple | np.ndarray):
                 return True
     return False
+
+
+def _settings(value: Any) -> Mapping[str, Any]:
+    """Those of a component, a dataclass or a mapping. A function's include its defaults."""
+    if not hasattr(value, "__dict__"):
+        return value if isinstance(value, Mapping) else {}
+    if (settings := settings_of(value)).keys() != {"function", "settings"}:
+        return settings
+    parameters = inspect.signature(settings["function"]).parameters
+    return {key: parameter.default for key, parameter in parameters.items()} | settings["settings"]
 
 
 def _without(spec: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:

@@ -13,13 +13,14 @@ import scipy
 from simstudy.methods.learners.cox import Cox
 from simstudy.study.execution import cluster as cluster_module
 from simstudy.study.execution import versions
-from simstudy.study.storage.tables import read_results
+from tests.function_support import FUNCTIONS, TOOLS
 from tests.run_support import (
     TINY,
     Project,
     alive,
     assert_same,
     project_fixture,  # noqa: F401
+    read_results,
     wait_for,
 )
 
@@ -83,12 +84,31 @@ def test_a_cluster_gives_the_numbers_of_a_local_run_and_needs_no_shared_files(pr
 VANISH = """\
 import shutil, sys
 from simstudy.cli import main
-from simstudy.study import runner
+from simstudy.study.execution import runner
 
 open_pool = runner.open_pool
 runner.open_pool = lambda options: shutil.rmtree("configs") or open_pool(options)
 sys.exit(main())
 """
+
+
+def test_a_scripts_functions_and_its_modules_travel_to_the_cluster(project, scheduler):
+    address = scheduler.partition("=")[2]
+    project.write("lib/tools.py", TOOLS)
+    calls = f"""
+simstudy.run(**KEYWORDS, jobs=1, out="local")
+from simstudy.study.execution import runner
+open_pool = runner.open_pool
+runner.open_pool = lambda options: Path(tools.__file__).unlink() or open_pool(options)
+simstudy.run(**KEYWORDS, scheduler="{address}", out="run")
+"""
+    project.write("lib/study.py", FUNCTIONS + calls)
+    script = project.start("lib/study.py")
+    errors = script.communicate(timeout=300)[1]
+    assert script.returncode == 0, errors
+    assert set(read_results("run").replications.status) == {"ok"}
+    assert_same(read_results("local"), read_results("run"))
+    assert address not in (project.folder / "run/run.json").read_text()
 
 
 def test_workers_with_other_libraries_or_revisions_are_refused(project, scheduler, monkeypatch):
@@ -142,9 +162,7 @@ def test_a_time_limit_and_ctrl_c_end_a_remote_fit(project, scheduler):
 
 def test_a_scheduler_without_workers_is_waited_for_and_its_loss_is_one_line(project):
     cluster, address = start_cluster(project, 0)
-    hurry = (
-        "from simstudy.study import cluster as c, progress as p; c._CONNECT = p._LINE_SECONDS = 2"
-    )
+    hurry = "from simstudy.study.execution import cluster as c, progress as p; c._CONNECT = p._LINE_SECONDS = 2"
     command = f"{hurry}; import sys, simstudy.cli; sys.exit(simstudy.cli.main())"
     process = project.start("-c", command, "run", *f"{TINY} scheduler={address}".split())
     assert "waiting for workers" in process.stderr.readline()

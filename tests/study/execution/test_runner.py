@@ -9,8 +9,15 @@ import pandas as pd
 import pytest
 
 import simstudy
-from simstudy.study.storage.tables import read_results
-from tests.run_support import TINY, alive, assert_same, numbers, project_fixture, wait_for  # noqa: F401
+from tests.run_support import (  # noqa: F401
+    TINY,
+    alive,
+    assert_same,
+    numbers,
+    project_fixture,
+    read_results,
+    wait_for,
+)
 
 SWEEP = "scenario.gain=0,1 replications=6"
 
