@@ -24,10 +24,10 @@ def grf(cohort: Cohort, horizon: float) -> tuple[float, Floats]:
 
 
 def csf(cohort: Cohort, horizon: float) -> CausalModel:
-    return CausalSurvivalForest().fit(cohort, Estimand("rmst", horizon), Context((1,)))
+    return CausalSurvivalForest().fit_effects(cohort, Estimand("rmst", horizon), Context((1,)))
 
 
 def rows() -> Iterator[Row]:
     cohort = hu_cohort()
-    ours = seconds(lambda: csf(cohort, 3.0).effects(), 1)
+    ours = seconds(lambda: csf(cohort, 3.0).predict_own(cohort.x), 1)
     yield speedup("`csf`", ours, "grf", grf(cohort, 3.0)[0], 5)

@@ -25,7 +25,9 @@ def squared_errors(setting: int, cohorts: int) -> Floats:
     scenario, horizon, errors = load("cui", setting=setting, n=1000), HORIZONS[setting], []
     for replication in range(1, cohorts + 1):
         cohort, truth = scenario.draw(1, replication)
-        both = np.array([csf(cohort, horizon).effects().effect, grf(cohort, horizon)[1]])
+        both = np.array(
+            [csf(cohort, horizon).predict_own(cohort.x).effect, grf(cohort, horizon)[1]]
+        )
         errors.append(np.mean((both - truth.effect(Estimand("rmst", horizon))) ** 2, axis=1))
     return np.transpose(errors)
 

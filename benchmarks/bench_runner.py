@@ -1,5 +1,6 @@
 """The runner through its command line: start-up, cost per fit, memory, resuming and two workers."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,11 +37,24 @@ class Cost:
     seconds: float
     #: The peak of the command and its workers together.
     megabytes: float
+    #: Of the command and its workers together.
+    cpu_seconds: float
+
+
+def cpu_seconds() -> float:
+    """The processor time of this process and of those that it has waited for."""
+    return sum(os.times()[:4])
+
+
+def idle_project(folder: str) -> None:
+    Path(folder, "configs", "method").mkdir(parents=True)
+    Path(folder, "configs", "idle.py").write_text(IDLE)
+    Path(folder, "configs", "method", "idle.yaml").write_text("_target_: idle.Idle\n")
 
 
 def run(folder: str, words: str) -> Cost:
     command = [sys.executable, "-m", "simstudy", "run", "seed=100", "report=false", *words.split()]
-    start, peak = time.perf_counter(), 0
+    start, cpu, peak = time.perf_counter(), cpu_seconds(), 0
     process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     workers: list[psutil.Process] = []
     while process.poll() is None:
@@ -51,21 +65,19 @@ def run(folder: str, words: str) -> Cost:
         time.sleep(0.05)
     if process.returncode:
         raise SystemExit(f"simstudy run {words} failed.")
-    return Cost(time.perf_counter() - start, peak / 1e6)
+    return Cost(time.perf_counter() - start, peak / 1e6, cpu_seconds() - cpu)
 
 
 def bookkeeping(folder: str, fits: int = 100_000) -> Iterator[Row]:
-    Path(folder, "configs", "method").mkdir(parents=True)
-    Path(folder, "configs", "idle.py").write_text(IDLE)
-    Path(folder, "configs", "method", "idle.yaml").write_text("_target_: idle.Idle\n")
+    idle_project(folder)
     small = run(folder, f"{GRID} replications={fits // 100} out=small")
     large = run(folder, words := f"{GRID} replications={fits // 10} out=large")
     yield Row(
         "Overhead per fit at n = 500",
-        1000 * large.seconds / fits,
+        1000 * large.cpu_seconds / fits,
         "ms",
-        f"{fits:,} fits of a method that does nothing: drawn, scored, stored and tabulated",
-        at_most=5,
+        f"processor time of {fits:,} idle fits: drawn, scored, stored and tabulated",
+        at_most=1.5,
     )
     yield Row(
         f"Peak memory at {fits:,} fits against {fits // 10:,}",

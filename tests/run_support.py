@@ -15,6 +15,8 @@ import pytest
 
 import simstudy
 from simstudy.cli import main
+from simstudy.study.results import Results
+from simstudy.study.storage.tables import NAMES, read_table
 
 ROOT = Path(__file__).parents[1]
 SCENARIO = """\
@@ -131,6 +133,11 @@ def alive(pids):
         with suppress(psutil.NoSuchProcess):
             living += [pid] * (psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
     return living
+
+
+def read_results(folder):
+    """The tables as they are on the disk, where `simstudy.load` would bring them up to date."""
+    return Results(*(read_table(Path(folder), name) for name in NAMES), Path(folder), {})
 
 
 def numbers(table):

@@ -58,6 +58,9 @@ class Metric:
     def asks(self, *names: str) -> bool:
         return any(name in names for name, _ in self.inputs.values())
 
+    def requires(self, *names: str) -> bool:
+        return any(name in names and not optional for name, optional in self.inputs.values())
+
     def score(self, given: Mapping[str, Any], key: tuple[object, ...] = ()) -> Score:
         """Score one fit, whatever goes wrong. `key` seeds the global generators."""
         arguments = {}
@@ -83,7 +86,7 @@ class Metric:
         if math.isfinite(value) and not np.ma.is_masked(returned):
             return float(value)
         for name, what in (("estimate", "estimated"), ("truth", "true")):
-            if np.ndim(given[name]) and is_constant(given[name]):
+            if np.ndim(given.get(name, 0)) and is_constant(given[name]):
                 return f"the {what} effect is constant"
         return self._failure(
             f"returned {returned}; where it is undefined, raise simstudy.FitError with the reason"

@@ -5,25 +5,17 @@ from typing import NamedTuple
 
 from simstudy.cohort import Floats
 from simstudy.metrics.metric import Score
+from simstudy.metrics.scoring import Kept
 
 
 class Batch(NamedTuple):
-    """The fits of one replication of one condition. The bytes are pickles, made once and sent often."""
+    """The fits to one cohort. The bytes are pickles, made once and sent often."""
 
     setup: bytes
     replication: int
     #: (series id, job)
     jobs: tuple[tuple[int, bytes], ...]
     time_limit: float | None
-
-
-class Kept(NamedTuple):
-    """One fit's subjects, in the precision in which they are stored and metrics see them."""
-
-    #: As (1, n), or with the lower and upper limits as (3, n).
-    effects: Floats
-    #: As (1, n).
-    truth: Floats
 
 
 @dataclass(frozen=True)

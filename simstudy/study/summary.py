@@ -5,21 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from simstudy.render.terminal import aligned, with_error
+from simstudy.errors import counted
+from simstudy.metrics import registry
+from simstudy.render.table import with_error
+from simstudy.render.terminal import aligned
 from simstudy.scenarios.model import case_name
-from simstudy.study.storage.manifest import Manifest, estimand_of
-
-_METRICS = {
-    "individual": {
-        **{"pehe": "PEHE", "bias": "bias", "regret": "regret"},
-        **{"coverage": "coverage", "width": "width", "unreached": "unreached"},
-    },
-    "average": {
-        **{"bias": "bias", "empirical_se": "empirical SE", "rmse": "RMSE"},
-        **{"model_se": "model SE", "coverage": "coverage"},
-    },
-}
-_MOST_SCENARIOS = 64
+from simstudy.study.columns import message_column
+from simstudy.study.storage.manifest import Manifest, estimand_of, metrics_of
 
 
 def _settings(scenario: dict[str, Any]) -> dict[str, str]:
@@ -45,25 +37,46 @@ def scenario_titles(manifest: Manifest) -> tuple[str, dict[str, str]]:
     return title(shared.items()), own
 
 
-def summary_lines(manifest: Manifest, summary: pd.DataFrame) -> list[str]:
+def _shown(manifest: Manifest, summary: pd.DataFrame) -> list[str]:
+    present = dict.fromkeys(summary.metric)
+    names = [name for name in registry.SHOWN[manifest["target"]] if name in present]
+    if (summary.value[summary.metric == "unreached"] > 0).any():
+        names.append("unreached")
+    return names + [name for name in present if name not in registry.STANDARD]
+
+
+def _gaps(manifest: Manifest, summary: pd.DataFrame) -> list[str]:
+    """A line for each added metric that some good fits have no value of."""
+    counts, lines = summary.groupby("metric").n_ok.sum(), []
+    for name in metrics_of(manifest):
+        if missing := counts.get("bias", 0) - counts.get(name, 0):
+            lines.append(
+                f"{name} has no value for {counted(missing, 'good fit')}. The column "
+                f"{message_column(name)} says why; where it is null, `simstudy score` adds one."
+            )
+    return ["", *lines] if lines else []
+
+
+def summary_lines(manifest: Manifest, summary: pd.DataFrame, most: int = 64) -> list[str]:
+    """A table for each scenario, up to `most` of them."""
     shared, titles = scenario_titles(manifest)
-    names = _METRICS[manifest["target"]]
-    empty = summary.metric.eq("unreached") & ~(summary.value > 0)
-    names = {key: name for key, name in names.items() if (summary.metric[~empty] == key).any()}
+    names = _shown(manifest, summary)
     lines = [f"{manifest['target'].capitalize()} effects" + (f": {shared}" if shared else "")]
+    if test_n := manifest.get("test_n"):
+        lines.append(f"Scores are taken on a test set of {test_n:,} subjects.")
     lines.append("Monte Carlo standard errors are in brackets.")
     scenarios = summary.groupby("scenario_id", sort=False)
     for count, (key, rows) in enumerate(scenarios):
-        if count == _MOST_SCENARIOS:
+        if count == most:
             lines += ["", f"... and {len(scenarios) - count:,} more scenarios, in summary.parquet"]
             break
         by_method: dict[str, dict[str, Any]] = {}
         for row in rows.itertuples():
             by_method.setdefault(str(row.method), {})[str(row.metric)] = row
-        table = [["method", *names.values(), "ok", "failed"]]
+        table = [["method", *(registry.describe(name).title for name in names), "ok", "failed"]]
         for method, metrics in by_method.items():
             cells = [
-                with_error(metrics[m].value, metrics[m].mcse) if m in metrics else "-"
+                with_error(metrics[m].value, metrics[m].mcse).text if m in metrics else "–"
                 for m in names
             ]
             table.append(
@@ -72,4 +85,4 @@ def summary_lines(manifest: Manifest, summary: pd.DataFrame) -> list[str]:
         truth = manifest["scenarios"][key].get("truth")
         title = [titles[str(key)], "" if truth is None else f"true effect {truth:.4g}"]
         lines += ["", *filter(None, ["; ".join(filter(None, title))]), *aligned(table)]
-    return lines
+    return lines + _gaps(manifest, summary)

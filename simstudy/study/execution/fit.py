@@ -65,7 +65,9 @@ class Replication:
     memo: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.cohort, self.truth = self.setup.scenario.draw(self.setup.seed, self.number)
+        self.cohort, self.truth = self.setup.scenario.draw(
+            self.setup.seed, self.number, self.setup.estimand
+        )
 
     @cached_property
     def subjects(self) -> tuple[Floats, Truth]:
@@ -73,9 +75,7 @@ class Replication:
         setup = self.setup
         if setup.test_n is None:
             return self.cohort.x, self.truth
-        x, truth = setup.scenario.draw_test(setup.seed, self.number, setup.test_n, setup.estimand)
-        x.flags.writeable = False  # every method is handed this array
-        return x, truth
+        return setup.scenario.draw_test(setup.seed, self.number, setup.test_n, setup.estimand)
 
     @cached_property
     def true_effects(self) -> Floats:
@@ -112,7 +112,7 @@ class Replication:
 
     def context(self, job: Job) -> Context:
         scenario = self.setup.scenario
-        key = (self.setup.seed, scenario.law, scenario.settings["n"], self.number)
+        key = (self.setup.seed, scenario.stream_key, scenario.settings["n"], self.number)
         truth = self.truth if job.method.oracle else None
         return Context(key, job.name, job.bootstrap, truth, self.memo)
 
@@ -146,12 +146,16 @@ class Replication:
         }
 
     def scores(self, values: dict[str, float], kept: Kept | None) -> dict[str, Score]:
-        """The added metrics of a good fit."""
+        """The added metrics of a good fit.
+
+        Those of an average effect are taken from its stored row, against the truth that the run
+        has recorded. Here they are only tried, with the first cohort's mean effect as the truth.
+        """
         setup = self.setup
-        if not setup.metrics:
+        if not setup.metrics or (setup.target == "average" and self.number > 1):
             return {}
         if setup.target == "average":
-            values = values | {"truth": setup.scenario.average_effect(setup.estimand)}
+            values = values | {"truth": float(self.truth.effect(setup.estimand).mean())}
         key = setup.seed, self.number
         return score_fit(setup.metrics, values, kept, self.described(setup.metrics), key)
 
@@ -251,7 +255,7 @@ def attempt(replication: Replication, job: Job, stopwatch: Stopwatch) -> FitReco
         seconds=stopwatch.used,
         values=values,
         groups=groups,
-        scores=scores,
+        scores=scores if kept else {},
         kept=kept if replication.setup.keep == "effects" else None,
         fault=faults[0] if faults else "",
     )

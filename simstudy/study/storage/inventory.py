@@ -18,8 +18,17 @@ import pyarrow.parquet as pq
 from simstudy.cohort import Ints
 from simstudy.errors import RunError, counted
 from simstudy.limits import MAX_REPLICATIONS
+from simstudy.study.columns import METRICS, message_column
 from simstudy.study.storage.journal import FIELDS, Journal
-from simstudy.study.storage.manifest import Manifest, Pair, by_pair, checked
+from simstudy.study.storage.manifest import (
+    FIXED,
+    Manifest,
+    Pair,
+    by_pair,
+    checked,
+    metrics_of,
+    score_keys,
+)
 
 NAMES = ("replications", "subclasses", "summary")
 _KEYS = ["scenario_id", "method"]
@@ -66,19 +75,30 @@ class Inventory:
         return int(absent)
 
     def rows(self) -> Iterator[tuple[Pair, list[dict[str, Any]]]]:
-        """Each pair's rows, a few thousand at a time, with the columns that follow `method`."""
+        """Each pair's rows, a few thousand at a time, with the columns that follow `method`.
+
+        The scores of added metrics are gathered as the journal holds them.
+        """
+        metrics = metrics_of(self.manifest) if self.path.stem == "replications" else {}
+        messages = list(map(message_column, metrics))
+        scenarios = self.manifest["scenarios"] if self.manifest else {}
+        keys = {key: score_keys(metrics, scenario) for key, scenario in scenarios.items()}
         with self.path.open("rb") as source:
             file = pq.ParquetFile(source)
             names = file.schema_arrow.names
             own = [
                 name
                 for name in names[names.index("method") + 1 :]
-                if name in (*FIELDS, "subclass", "n_ok", "n_failed")
+                if name in (*FIELDS, *messages, "subclass", "n_ok", "n_failed")
                 or pa.types.is_floating(file.schema_arrow.field(name).type)
             ]
             for batch in file.iter_batches(_BATCH, columns=[*_KEYS, *own], use_threads=False):
                 found = defaultdict(list)
                 for row in batch.to_pylist():
+                    for name, key in keys.get(row["scenario_id"], {}).items():
+                        value, message = row.pop(name, None), row.pop(message_column(name), None)
+                        if (score := message or value) is not None:
+                            row.setdefault(METRICS, {})[key] = score
                     found[row.pop("scenario_id"), row.pop("method")].append(row)
                 yield from found.items()
 
@@ -155,13 +175,15 @@ def check_kept(
     new = by_pair(manifest)
     for table in tables:
         source = table.manifest or manifest
-        same_run = all(source[key] == manifest[key] for key in ("seed", "target"))
+        same_run = all(source.get(key) == manifest.get(key) for key in FIXED)
         old, pairs = by_pair(source), table.tally.keys() - set(given_up)
         ids = {pair: new[pair]["id"] for pair in pairs & new.keys() & old.keys() if same_run}
         ids = {pair: key for pair, key in ids.items() if key == old[pair]["id"]}
         lost = table.absent_from(journal, ids) + sum(table.tally[p][1] for p in pairs - ids.keys())
-        if lost:
+        metrics = metrics_of(source).keys() - metrics_of(manifest).keys()
+        if lost or metrics:
+            what = counted(lost, "fit") if lost else f"scores of {min(metrics)}"
             raise RunError(
-                f"{table.path} has changed during the command, and holds {counted(lost, 'fit')} "
+                f"{table.path} has changed during the command, and holds {what} "
                 "that new tables would lack. Nothing is lost; repeat the command to merge them"
             )

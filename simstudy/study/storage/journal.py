@@ -1,8 +1,9 @@
 """fits.sqlite: one row for each finished fit. The tables are derived from it."""
 
 import json
+import math
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ import numpy as np
 from simstudy.cohort import Floats, Ints
 from simstudy.limits import MAX_REPLICATIONS
 from simstudy.metrics.individual import SCORES, SUBCLASSES
+from simstudy.metrics.metric import Score
+from simstudy.metrics.registry import headline
+from simstudy.study.columns import METRICS
 from simstudy.study.outcome import Finished
 from simstudy.study.storage.paths import public_message
 
@@ -72,13 +76,36 @@ def unless_damaged() -> Iterator[None]:
             raise
 
 
-def _values(text: Any, status: Any) -> dict[str, float]:
+def _values(text: Any, status: Any) -> dict[str, Any]:
     with suppress(ValueError, TypeError, AttributeError):
         values = json.loads(text)
+        scores = values.pop(METRICS, {})
         numbers = set(map(type, values.values())) <= {float, int}
         if numbers and (status != "ok" or "estimate" in values):
-            return values
+            if not scores:
+                return values
+            if set(map(type, scores.values())) <= {float, str}:
+                return values | {METRICS: scores}
     raise sqlite3.DatabaseError("a fit's values cannot be read")
+
+
+def _public(scores: Mapping[str, Score]) -> dict[str, Score]:
+    return {k: public_message(v) if isinstance(v, str) else v for k, v in scores.items()}
+
+
+def differ(first: Mapping[str, Any], second: Mapping[str, Any], *names: str) -> bool:
+    """Whether two rows differ in a value that both have, beyond another processor's rounding."""
+    pairs = ((first.get(name), second.get(name)) for name in names)
+    return any(
+        not math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-12)
+        for a, b in pairs
+        if a is not None and b is not None and not math.isnan(a - b)
+    )
+
+
+def other_fit(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether the values of two good fits show that they are not the same fit."""
+    return differ(first, second, "estimate", "se", headline("individual"))
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
@@ -166,7 +193,7 @@ class Journal:
             if not sound:
                 raise sqlite3.DatabaseError("a fit's row cannot be read")
             names.update(_values(text, status))
-        if names - set(self.value_names()):
+        if names - {METRICS, *self.value_names()}:
             raise sqlite3.DatabaseError("its list of value names is incomplete")
 
     def add(self, fits: Sequence[Finished]) -> None:
@@ -177,12 +204,30 @@ class Journal:
             with np.errstate(over="ignore"):
                 packed = groups.shape[1], groups.astype("<f4").tobytes()
             texts = fit.status, public_message(fit.message), public_message(fit.warning)
-            rows.append((series, replication, *texts, fit.seconds, json.dumps(fit.values), *packed))
+            values = fit.values | ({METRICS: _public(fit.scores)} if fit.scores else {})
+            rows.append((series, replication, *texts, fit.seconds, json.dumps(values), *packed))
             names.update(fit.values)
         with self._db:
             self._db.executemany(_ADD, rows)
             self._db.executemany(_ADD_GROUPS, (row[7:] + row[:2] for row in rows if row[8]))
             self._name(names)
+
+    def good_fit(self, series: int, replication: int) -> dict[str, Any] | None:
+        """The values of a fit, if it is stored and has not failed."""
+        query = 'SELECT "values", status FROM fits WHERE series = ? AND replication = ?'
+        found = self._db.execute(query, [series, replication]).fetchone()
+        return _values(*found) if found and found[1] == "ok" else None
+
+    def add_scores(self, scores: Sequence[tuple[int, int, Mapping[str, Score]]]) -> None:
+        """Add scores to good fits, each given by its series and replication."""
+        query = 'UPDATE fits SET "values" = ? WHERE series = ? AND replication = ?'
+        with self._db:
+            for series, replication, new in scores:
+                if values := self.good_fit(series, replication):
+                    values[METRICS] = values.get(METRICS, {}) | _public(new)
+                    self._db.execute(query, [json.dumps(values), series, replication])
+            if scores:
+                self._name(())
 
     def restore(self, series: int, rows: Sequence[dict[str, Any]], grouped: bool) -> None:
         """Store rows of replications.parquet, over any that are here.
@@ -199,7 +244,9 @@ class Journal:
             self._name(rows[0].keys() - set(FIELDS) if rows else ())
 
     def _name(self, names: Iterable[str]) -> None:
-        self._db.executemany("INSERT OR IGNORE INTO value_names VALUES (?)", zip(names))
+        self._db.executemany(
+            "INSERT OR IGNORE INTO value_names VALUES (?)", zip(set(names) - {METRICS})
+        )
         self._db.execute("DELETE FROM flags WHERE name = 'exported'")
 
     def discard(self, series: Iterable[int]) -> None:

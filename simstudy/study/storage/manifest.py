@@ -91,7 +91,7 @@ def checked(manifest: Any) -> Manifest:
             check(record, fields, f"one of its {part}")
     check({"test_n": None, "metrics": {}} | manifest, {"test_n": int | None, "metrics": dict}, "it")
     for metric in metrics_of(manifest).values():
-        check(metric, {"fingerprint": str, "source": str}, "one of its metrics")
+        check(metric, {"fingerprint": str, "source": str, "inputs": list}, "one of its metrics")
     for method in manifest["methods"].values():
         check(method["config"], {"method": str}, "a method's config")
     for scenario in manifest["scenarios"].values():
@@ -145,11 +145,25 @@ def metric_records(metrics: Iterable[Metric]) -> dict[str, dict[str, Any]]:
             {
                 "source": metric.source,
                 "settings": json.loads(json.dumps(metric.settings)),
+                "inputs": [name for name, _ in metric.inputs.values()],
                 "fingerprint": metric.fingerprint,
                 "description": (inspect.getdoc(metric.function) or "").partition("\n")[0],
             }
         )
         for metric in metrics
+    }
+
+
+def score_keys(records: dict[str, dict[str, Any]], scenario: dict[str, Any]) -> dict[str, str]:
+    """The key of each metric's scores in the journal, for the fits of one scenario.
+
+    It names the metric's version, and a true average effect that a longer run can refine.
+    """
+    cohorts = scenario.get("truth_cohorts")
+    return {
+        name: record["fingerprint"]
+        + (f" {cohorts}" if cohorts and "truth" in record["inputs"] else "")
+        for name, record in records.items()
     }
 
 
@@ -173,21 +187,6 @@ def estimand_of(scenario: dict[str, Any]) -> Estimand:
 def cohort_file(scenario: dict[str, Any]) -> str:
     """The file behind a scenario that is built from a cohort, as `paths.public` gives it."""
     return scenario.get("file", scenario["settings"].get("cohort", ""))
-
-
-def _scenario(condition: Condition, plan: Plan, model: str) -> dict[str, Any]:
-    scenario = condition.scenario
-    record: dict[str, Any] = {
-        "name": scenario.name,
-        "settings": scenario.settings,
-        "estimand": {"kind": condition.estimand.kind, "at": condition.estimand.at},
-        "model": model,
-        "law": scenario.law,
-        "constants": scenario.constants,
-    }
-    if plan.target == "average":
-        record["truth"] = scenario.average_effect(condition.estimand)
-    return record
 
 
 def _with_text_keys(node: Any) -> Any:
@@ -225,14 +224,24 @@ def extended(
     }
     series = {item["id"]: item for item in manifest["series"] if item["id"] not in without}
     scenarios, models, methods = (dict(manifest[k]) for k in ("scenarios", "models", "methods"))
+    most: dict[str, int] = {}
+    for planned in plan.series:
+        most[planned.condition.id] = max(most.get(planned.condition.id, 0), planned.replications)
     for condition in plan.conditions:
+        scenario, estimand = condition.scenario, condition.estimand
         model = _with_text_keys(condition.template.model)
+        if scenario.replications:  # a pattern of files, where a formula's "/" would be no path
+            model = paths.public(model)
         models[digest(model)] = model
-        if new := scenarios.get(condition.id, {}).get("law") != condition.scenario.law:
-            scenarios[condition.id] = _scenario(condition, plan, digest(model))
-        scenarios[condition.id] = scenarios[condition.id] | {"model": digest(model)}
+        earlier = scenarios.get(condition.id, {})
+        average = estimand if plan.target == "average" else None
+        record = scenario.record(earlier, average, most[condition.id])
+        record |= {"estimand": {"kind": estimand.kind, "at": estimand.at}, "model": digest(model)}
+        scenarios[condition.id] = record
         if condition.cohort_file:
-            _locate_cohort(scenarios, condition, new)
+            _locate_cohort(scenarios, condition, earlier.get("law") != scenario.fingerprint)
+        else:
+            record["settings"] = paths.public(record["settings"])
     for planned in plan.series:
         labelled = planned.labelled
         key = digest(labelled.label, labelled.fingerprint)
@@ -259,8 +268,8 @@ def extended(
     definitions = {"scenarios": scenarios, "models": models, "methods": methods}
     commands = _with_command(manifest["commands"], plan, words)
     manifest = with_metrics(manifest, metric_records(plan.metrics))
-    if exhibits := getattr(plan, "exhibits", None):
-        manifest = manifest | {"exhibits": paths.public(exhibits)}
+    if plan.exhibits:
+        manifest = manifest | {"exhibits": paths.public(plan.exhibits)}
     return with_series(manifest | definitions | {"commands": commands}, series.values())
 
 
@@ -268,7 +277,9 @@ def remember_paths(plan: Plan, words: list[str]) -> None:
     """Note, outside the run folder, the paths that `extended` hides."""
     specs = {series.labelled.fingerprint: series.labelled.config for series in plan.series}
     cohorts = {condition.cohort_file for condition in plan.conditions}
-    paths.remember([words, *specs.values(), *cohorts, _config_dir(plan)])
+    scenarios = [[c.template.model, c.scenario.settings] for c in plan.conditions]
+    metrics = [metric.settings for metric in plan.metrics]
+    paths.remember([words, *specs.values(), *cohorts, *scenarios, *metrics, _config_dir(plan)])
 
 
 def _config_dir(plan: Plan) -> str | None:

@@ -5,7 +5,6 @@ copies of run.json, and a fit that the journal lacks is restored from replicatio
 here writes to the folder.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,10 +14,20 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, counted
+from simstudy.study.columns import METRICS
 from simstudy.study.storage import inventory, journal, manifest
 from simstudy.study.storage.inventory import NAMES, Inventory
-from simstudy.study.storage.journal import Journal, unless_damaged
-from simstudy.study.storage.manifest import Manifest, Pair, UnreadableError, by_pair, with_series
+from simstudy.study.storage.journal import Journal, differ, other_fit, unless_damaged
+from simstudy.study.storage.manifest import (
+    FIXED,
+    Manifest,
+    Pair,
+    UnreadableError,
+    by_pair,
+    metrics_of,
+    with_metrics,
+    with_series,
+)
 
 FILES = (manifest.FILE, journal.FILE, *(f"{name}.parquet" for name in NAMES))
 
@@ -50,6 +59,8 @@ class Holdings:
         """Whether all three tables are as the journal wrote them, and it has not changed since."""
         if sum(table.own for table in self.tables.values()) < len(NAMES) or self.temporary:
             return False
+        if metrics_of(self.tables["replications"].manifest) != metrics_of(self.manifest):
+            return False
         stored, listed = self.journal.tally(), self.tables["replications"].tally
         same = all(stored.get(key) == listed.get(pair) for pair, key in self.ids.items())
         return same and self.journal.exported
@@ -64,6 +75,8 @@ class Holdings:
         stored, fits = self.journal.counts(), self.tables["replications"]
         if not stored:
             return True
+        if metrics_of(self.manifest):  # fits can gain scores, which no count shows
+            return False
         good = {pair: tally[0] for pair, tally in fits.tally.items() if tally[0]}
         grouped = {pair: tally[0] for pair, tally in self.tables["subclasses"].tally.items()}
         if fits.tally != self.tables["summary"].tally or (self.grouped and grouped != good):
@@ -158,8 +171,15 @@ def _no_manifest(folder: Path, error: UnreadableError | None) -> InputError:
 
 
 def _other_run(first: Manifest, second: Manifest) -> str:
-    keys = (key for key in ("seed", "target") if first[key] != second[key])
-    return next((f"{key}={first[key]}, not {second[key]}" for key in keys), "")
+    values = ((key, first.get(key), second.get(key)) for key in FIXED)
+    return next((f"{key}={one}, not {other}" for key, one, other in values if one != other), "")
+
+
+def _adopt_metrics(current: Manifest, other: Manifest, prevail: bool = False) -> Manifest:
+    """Add the metrics of another copy. The journal holds each version's scores apart."""
+    ours = metrics_of(current)
+    theirs = {name: item for name, item in metrics_of(other).items() if prevail or name not in ours}
+    return with_metrics(current, theirs)
 
 
 def _adopt(
@@ -210,12 +230,12 @@ def _with_table(current: Manifest, table: Inventory) -> Manifest:
             f"holds another version of {label} or of the scenario {scenario} than {manifest.FILE} "
             "describes",
         )
-    return current
+    return _adopt_metrics(current, table.manifest, prevail=table.path.stem == "replications")
 
 
 def _with_journal(current: Manifest, copy: Manifest, fits: Journal) -> Manifest:
     """Fits of a version that run.json no longer lists stay in the journal, out of the tables."""
-    stored = fits.counts()
+    stored, current = fits.counts(), _adopt_metrics(current, copy)
     return _adopt(current, copy, (p for p, s in by_pair(copy).items() if s["id"] in stored))[0]
 
 
@@ -245,6 +265,8 @@ def recovered(folder: Path) -> Iterator[Holdings]:
             absent = table.absent_from(held.journal, held.ids)
             if absent or not table.own:
                 held = replace(_with_fits(held, table, stack), restored=absent)
+            if metrics_of(table.manifest) and not held.exported:
+                held = _with_scores(held, table, stack)
         if held.grouped and (groups := held.tables.get("subclasses")):
             held = _with_subclasses(held, groups, stack)
         yield held
@@ -294,14 +316,8 @@ def _beside(
         yield ids[pair], [(row, stored.get(row["replication"])) for row in rows]
 
 
-def _differ(row: dict[str, Any], fit: dict[str, Any], *names: str) -> bool:
-    """Beyond the rounding of another processor."""
-    pairs = ((row[name], fit[name]) for name in names if None not in (row.get(name), fit.get(name)))
-    return any(not math.isclose(*pair, rel_tol=1e-6, abs_tol=1e-12) for pair in pairs)
-
-
 def _disagree(row: dict[str, Any], fit: dict[str, Any]) -> bool:
-    return row["status"] == fit["status"] == "ok" and _differ(row, fit, "estimate", "pehe", "se")
+    return row["status"] == fit["status"] == "ok" and other_fit(row, fit)
 
 
 def _wins(row: dict[str, Any], fit: dict[str, Any] | None) -> bool:
@@ -316,7 +332,7 @@ def _with_fits(held: Holdings, table: Inventory, stack: ExitStack) -> Holdings:
         wins = wins or any(_wins(*both) for both in rows)
         # Where either file does not say what made it, only the numbers can show a difference.
         for row, fit in rows if not (held.vouched and table.manifest) else ():
-            foreign = foreign or bool(fit and _differ(row, fit, "treated_share", "censored_share"))
+            foreign = foreign or bool(fit and differ(row, fit, "treated_share", "censored_share"))
             if fit and _disagree(row, fit):
                 disputed.add(key)
     if foreign and held.vouched:
@@ -336,6 +352,29 @@ def _with_fits(held: Holdings, table: Inventory, stack: ExitStack) -> Holdings:
     held = _writable(held, stack)
     for key, rows in _beside(held, table):
         held.journal.restore(key, [row for row, fit in rows if _wins(row, fit)], held.grouped)
+    return held
+
+
+def _with_scores(held: Holdings, table: Inventory, stack: ExitStack) -> Holdings:
+    """Take the scores of added metrics that the table has for fits that the journal has too."""
+
+    def lacking(key: int, row: dict[str, Any], fit: dict[str, Any] | None) -> Any:
+        ours = (fit or {}).get(METRICS, {})
+        scores = {
+            metric: score
+            for metric, score in row.get(METRICS, {}).items()
+            if metric not in ours or (isinstance(score, float) and score != ours[metric])
+        }
+        return [(key, row["replication"], scores)] if scores else []
+
+    def batches() -> Iterator[list[Any]]:
+        for key, rows in _beside(held, table):
+            yield [scores for both in rows for scores in lacking(key, *both)]
+
+    if any(batches()):
+        held = _writable(held, stack)
+        for scores in batches():
+            held.journal.add_scores(scores)
     return held
 
 

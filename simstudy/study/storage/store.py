@@ -3,23 +3,28 @@
 import errno
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from simstudy.errors import InputError, RunError, counted, one_line
 from simstudy.files import explain, replacing, set_aside
+from simstudy.metrics.metric import FAILED
 from simstudy.render.terminal import tell
+from simstudy.study.columns import METRICS
 from simstudy.study.outcome import Finished
 from simstudy.study.planning.plan import Plan
-from simstudy.study.storage import journal, manifest, recovery, tables
+from simstudy.study.storage import admission, journal, manifest, recovery, tables
 from simstudy.study.storage.conflicts import Replacement, following_moves, replacement
-from simstudy.study.storage.journal import Journal, unless_damaged
-from simstudy.study.storage.manifest import Manifest
+from simstudy.study.storage.journal import Journal, other_fit, unless_damaged
+from simstudy.study.storage.kept import KeptEffects
+from simstudy.study.storage.manifest import Manifest, metrics_of
 from simstudy.study.storage.recovery import Holdings, recovered, survey
+
+_OTHER_FIT = f"{FAILED}its effects were not kept, and fitting it again gave other numbers"
 
 
 class BusyError(InputError):
@@ -31,9 +36,36 @@ class Store:
     folder: Path
     manifest: Manifest
     journal: Journal
+    kept: KeptEffects
 
     def add(self, fits: Sequence[Finished]) -> None:
-        self.journal.add(fits)
+        """Store fits. One that is stored already gains only what it lacks, if it is the same."""
+        new, scores = [], []
+        for fit in fits:
+            series, replication, record = fit
+            further = record.scores or record.kept
+            if further and (stored := self.journal.good_fit(series, replication)):
+                lacking = {
+                    key: score
+                    for key, score in record.scores.items()
+                    if not isinstance(stored.get(METRICS, {}).get(key), float)
+                }
+                if other_fit(stored, record.values):
+                    lacking = dict.fromkeys(lacking, _OTHER_FIT)
+                    fit = fit._replace(outcome=replace(record, kept=None))
+                scores.append((series, replication, lacking))
+            new.append(fit)
+        # The effects go first, so that no stored fit is without them.
+        self.kept.add(new)
+        self.journal.add(new)
+        self.journal.add_scores(scores)
+
+    def publish(self, current: Manifest) -> None:
+        """Write the tables for a manifest with other metrics, and then record it."""
+        self.journal.exported = False
+        tables.write_tables(self.folder, current, self.journal)
+        _record(self.folder, current)
+        self.journal.set_note("run", current)
 
     def export(self) -> None:
         """Bring the Parquet tables up to date with the journal."""
@@ -109,7 +141,8 @@ def located(plan: Plan) -> Plan:
 
 def _finished(held: Holdings, plan: Plan) -> bool:
     """Whether the plan leaves the journal's rows unread, so that they need no check."""
-    if plan.options.retry_failed or not held.recorded or not held.exported:
+    reads = plan.options.retry_failed or plan.metrics or plan.options.keep == "effects"
+    if reads or not held.recorded or not held.exported:
         return False
     stored, known = held.journal.counts(), set(held.ids.values())
     return all(s.id in known and stored.get(s.id, 0) >= s.replications for s in plan.series)
@@ -118,7 +151,9 @@ def _finished(held: Holdings, plan: Plan) -> bool:
 @contextmanager
 def preview(plan: Plan) -> Iterator[tuple[Holdings | None, Replacement]]:
     """What the plan's folder holds, and what has to go. Refuses whatever a run would refuse."""
+    settings = {key for condition in plan.conditions for key in condition.scenario.settings}
     if not _holds_a_run(plan.folder):
+        admission.check_names(plan.metrics, settings, None, None)
         yield None, Replacement()
         return
     with ExitStack() as stack:
@@ -126,7 +161,19 @@ def preview(plan: Plan) -> Iterator[tuple[Holdings | None, Replacement]]:
         if not _finished(held, plan):
             stack.close()
             held = stack.enter_context(_complete(plan.folder))
-        yield held, replacement(held.manifest, held.journal.counts(), plan)
+        options, stored = plan.options, held.manifest
+        admission.check_test_set(plan.folder, stored, options.test_n)
+        admission.check_names(plan.metrics, settings, stored, held.journal)
+        replaced = replacement(stored, held.journal.counts(), plan)
+        scores = _superseded(held, plan, replaced)
+        if options.dry_run:
+            tell(*(f"replace=true would discard {text}." for text in scores))
+        yield held, replaced
+
+
+def _superseded(held: Holdings, plan: Plan, replaced: Replacement) -> list[str]:
+    named = {*(series.id for series in plan.series), *replaced.series.values()}
+    return admission.superseded(held, plan.metrics, named, plan.options.replace)
 
 
 @contextmanager
@@ -180,7 +227,9 @@ def open_store(plan: Plan, words: list[str]) -> Iterator[Store]:
             stored = held.manifest if held else None
             current = manifest.extended(stored, plan, words, set(replaced.series.values()))
             exported = held and held.exported and held.manifest["series"] == current["series"]
+            exported = exported and metrics_of(stored) == metrics_of(current)
             if held:
+                tell(*(f"replace=true discards {s}." for s in _superseded(held, plan, replaced)))
                 _mend(held)
             else:
                 _record(folder, current)
@@ -196,24 +245,41 @@ def open_store(plan: Plan, words: list[str]) -> Iterator[Store]:
             _record(folder, current)
         fits.discard(replaced.series.values())
         fits.set_note("run", current)
-        yield Store(folder, current, fits)
+        kept = stack.enter_context(closing(KeptEffects(folder, current)))
+        if stored and replaced.series:
+            kept.discard(stored)
+        yield Store(folder, current, fits, kept)
 
 
-def refresh(folder: Path) -> None:
+@contextmanager
+def reopen_store(folder: Path, check: Callable[[Holdings], None]) -> Iterator[Store]:
+    """Open a folder to add to its stored fits. `check` may refuse before anything is written."""
+    with system_errors(folder), _locked(folder):
+        with _complete(folder) as held:
+            check(held)
+            _mend(held)
+        with (
+            closing(Journal(folder, write=True)) as fits,
+            closing(KeptEffects(folder, held.manifest)) as kept,
+        ):
+            fits.set_note("run", held.manifest)
+            yield Store(folder, held.manifest, fits, kept)
+
+
+def refresh(folder: Path, what: str = "report") -> None:
     """Make the tables show every fit in the folder, unless a run is writing there now."""
     with system_errors(folder, "read"), survey(folder) as held, unless_damaged():
         if held.reportable:
-            tell(*(f"{line} The report is from the tables." for line in held.warnings()))
+            tell(*(f"{line} The {what} is from the tables." for line in held.warnings()))
             return
+
+    def check(held: Holdings) -> None:
+        if not held.journal.counts() and (held.faults or held.temporary):
+            faults = " ".join([*held.warnings(), f"No fit can be read in {folder}"])
+            raise InputError(f"{faults}; its `simstudy run` command makes them")
+
     try:
-        with system_errors(folder), _locked(folder):
-            with _complete(folder) as held:
-                if not held.journal.counts() and (held.faults or held.temporary):
-                    faults = " ".join([*held.warnings(), f"No fit can be read in {folder}"])
-                    raise InputError(f"{faults}; its `simstudy run` command makes them")
-                _mend(held)
-            with closing(Journal(folder, write=True)) as fits:
-                fits.set_note("run", held.manifest)
-                tables.write_tables(folder, held.manifest, fits)
+        with reopen_store(folder, check) as store:
+            tables.write_tables(folder, store.manifest, store.journal)
     except BusyError:
         pass  # that run exports its tables itself

@@ -1,9 +1,8 @@
 """The three Parquet tables of a run, written from its journal in bounded memory."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,47 +12,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstudy.cohort import Floats
+from simstudy.config.catalog import Catalog
 from simstudy.errors import InputError, one_line
 from simstudy.files import explain, replacing, set_aside
-from simstudy.metrics import average, individual
+from simstudy.metrics import average, individual, registry
 from simstudy.metrics.individual import SCORES, SUBCLASSES
+from simstudy.metrics.monte_carlo import Summary, mean
+from simstudy.metrics.scoring import score_fit
 from simstudy.render.terminal import tell
 from simstudy.scenarios.model import case_name
-from simstudy.study.columns import SUBCLASS_METRICS, VALUES
+from simstudy.study.columns import METRICS, SUBCLASS_METRICS, VALUES, message_column
 from simstudy.study.storage import inventory
 from simstudy.study.storage.inventory import NAMES
 from simstudy.study.storage.journal import Journal
-from simstudy.study.storage.manifest import Manifest, Pair, estimand_of
+from simstudy.study.storage.manifest import Manifest, Pair, estimand_of, metrics_of, score_keys
 
 _ROW_GROUP = 10_000
 _GROUP_SCORES = 200_000  # replications times subclasses held at once
 _COUNTS = {"n_ok": pa.int64(), "n_failed": pa.int64()}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Results(Mapping[str, pd.DataFrame]):
-    """A run's tables, as attributes or by name."""
-
-    replications: pd.DataFrame
-    subclasses: pd.DataFrame
-    summary: pd.DataFrame
-    folder: Path
-
-    def __getitem__(self, name: str) -> pd.DataFrame:
-        if name not in NAMES:
-            raise KeyError(name)
-        return getattr(self, name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(NAMES)
-
-    def __len__(self) -> int:
-        return len(NAMES)
-
-    def __repr__(self) -> str:
-        return (
-            f"Results({self.folder}: " + ", ".join(f"{len(self[n]):,} {n} rows" for n in self) + ")"
-        )
 
 
 def read_table(folder: Path, name: str, **options: Any) -> pd.DataFrame:
@@ -63,10 +39,6 @@ def read_table(folder: Path, name: str, **options: Any) -> pd.DataFrame:
     except (OSError, ValueError) as error:
         reason = explain(error) if isinstance(error, OSError) else one_line(error)
         raise InputError(f"cannot read {folder / name}.parquet: {reason}") from None
-
-
-def read_results(folder: Path) -> Results:
-    return Results(**{name: read_table(folder, name) for name in NAMES}, folder=folder)
 
 
 def scenario_table(manifest: Manifest) -> pa.Table:
@@ -128,6 +100,48 @@ class _Writer:
         self._file.close()
 
 
+class _Added:
+    """The columns and the rows of the summary that methods and added metrics bring."""
+
+    def __init__(self, manifest: Manifest, returned: list[str], settings: list[str]) -> None:
+        self._metrics = metrics_of(manifest)
+        own = {
+            column: kind
+            for name in self._metrics
+            for column, kind in ((name, pa.float64()), (message_column(name), pa.string()))
+        }
+        # Another scenario's setting, or a metric, may have the name of a method's number.
+        self._renamed = {name: f"method_{name}" for name in returned if name in (*own, *settings)}
+        self.columns = {self._renamed.get(name, name): pa.float64() for name in returned} | own
+        self._test = []
+        if "p_value" in returned:
+            self._test = [registry.build(Catalog(), registry.OF_P_VALUES)]
+
+    def fill(
+        self, row: dict[str, Any], keys: dict[str, str], found: dict[str, list[float]]
+    ) -> None:
+        """Give a fit's row its columns, and add its scores to those `found` in its series."""
+        scores = row.pop(METRICS, {})
+        for metric in self._test if row["status"] == "ok" else ():
+            (score,) = score_fit([metric], row).values()
+            if keys.get(metric.name) not in scores and isinstance(score, float):
+                found[metric.name].append(score)
+        for name in self._renamed.keys() & row.keys():
+            row[self._renamed[name]] = row.pop(name)
+        for name, key in keys.items():
+            if isinstance(score := scores.get(key), str):
+                row[message_column(name)] = score
+                found[name].append(np.nan)
+            elif score is not None:
+                row[name], row[message_column(name)] = score, ""
+                found[name].append(score)
+
+    def summary_rows(self, found: Mapping[str, list[float]], total: int) -> list[dict[str, Any]]:
+        names = dict.fromkeys([*self._metrics, *found])
+        scores = {name: np.array(found[name]) for name in names if name in found}
+        return [_row(name, mean(values), _count(values), total) for name, values in scores.items()]
+
+
 def write_tables(
     folder: Path, manifest: Manifest, journal: Journal, given_up: Collection[Pair] = ()
 ) -> None:
@@ -141,9 +155,11 @@ def write_tables(
     target, scenarios = manifest["target"], scenario_table(manifest)
     position = {key: at for at, key in enumerate(manifest["scenarios"])}
     number, text = pa.float64(), pa.string()
+    added = _Added(manifest, journal.value_names(), scenarios.column_names)
     columns = {
         "replications": {"replication": pa.int64(), "status": text, "message": text}
-        | dict.fromkeys(("seconds", *VALUES[target], *journal.value_names()), number)
+        | dict.fromkeys(("seconds", *VALUES[target]), number)
+        | added.columns
         | {"warning": text},
         "subclasses": {"subclass": pa.int64()}
         | {name + end: pa.float32() for name in SUBCLASS_METRICS for end in ("", "_mcse")}
@@ -159,11 +175,15 @@ def write_tables(
         ]
         for series in sorted(manifest["series"], key=lambda item: position[item["scenario"]]):
             key = position[series["scenario"]], manifest["methods"][series["method"]]["label"]
-            truth = manifest["scenarios"][series["scenario"]].get("truth")
+            scenario = manifest["scenarios"][series["scenario"]]
+            truth, keys = scenario.get("truth"), score_keys(metrics_of(manifest), scenario)
             parts, total = defaultdict(list), 0
+            scores: dict[str, list[float]] = defaultdict(list)
             for rows in journal.fits(series["id"]):
-                for row in rows if target == "average" else ():
-                    row["truth"] = truth
+                for row in rows:
+                    if target == "average":
+                        row["truth"] = truth
+                    added.fill(row, keys, scores)
                 good = [row for row in rows if row["status"] == "ok"]
                 for name in VALUES[target]:
                     parts[name].append(np.array([row.get(name) for row in good], dtype=float))
@@ -172,7 +192,8 @@ def write_tables(
             if total:
                 values = {name: np.concatenate(parts.pop(name)) for name in VALUES[target]}
                 summary.add(*key, _summary_rows(target, values, total))
-                if target == "individual" and (count := len(values["pehe"])):
+                summary.add(*key, added.summary_rows(scores, total))
+                if target == "individual" and (count := len(values["estimate"])):
                     subclasses.add(*key, _subclass_rows(journal, series["id"], count, total))
         for writer in writers:
             writer.flush()
@@ -183,6 +204,15 @@ def write_tables(
     journal.exported = True
 
 
+def _count(values: Floats) -> int:
+    return int(np.count_nonzero(~np.isnan(values)))
+
+
+def _row(metric: str, summary: Summary, count: int, total: int) -> dict[str, Any]:
+    numbers = {"value": float(summary.value), "mcse": float(summary.mcse)}
+    return {"metric": metric, **numbers, "n_ok": count, "n_failed": total - count}
+
+
 def _summary_rows(target: str, values: dict[str, Floats], total: int) -> list[dict[str, Any]]:
     good = len(values["estimate"])
     metrics = (individual if target == "individual" else average).summarise(values)
@@ -191,11 +221,10 @@ def _summary_rows(target: str, values: dict[str, Floats], total: int) -> list[di
         ("coverage", "width"), "width" if target == "individual" else "upper"
     )
     rows = []
-    for name, (value, mcse) in metrics.items():
-        count = int(np.count_nonzero(~np.isnan(values[counted[name]]))) if name in counted else good
+    for name, summary in metrics.items():
+        count = _count(values[counted[name]]) if name in counted else good
         if count or name not in counted:
-            row = {"metric": name, "value": float(value), "mcse": float(mcse)}
-            rows.append(row | {"n_ok": count, "n_failed": total - count})
+            rows.append(_row(name, summary, count, total))
     return rows
 
 

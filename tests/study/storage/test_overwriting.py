@@ -15,9 +15,8 @@ from simstudy.errors import InputError
 from simstudy.render.page import Page
 from simstudy.study.execution import progress
 from simstudy.study.storage import inventory, store, tables
-from simstudy.study.storage.tables import read_results
 from tests.folder_support import RUN, assert_identical, contents, inline_fits  # noqa: F401
-from tests.run_support import TINY, project_fixture  # noqa: F401
+from tests.run_support import TINY, project_fixture, read_results  # noqa: F401
 
 TWO = "methods=[probe,{method:probe,label:other}]"
 NEW = "methods=[probe] method.probe.noise=2 replications=1"

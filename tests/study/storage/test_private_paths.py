@@ -10,9 +10,11 @@ from lifelines.datasets import load_gbsg2
 from simstudy.report import build
 from simstudy.study.storage import paths
 from simstudy.study.storage.manifest import read_manifest
-from simstudy.study.storage.tables import read_results
 from tests.folder_support import contents, inline_fits  # noqa: F401
-from tests.run_support import project_fixture  # noqa: F401
+from tests.run_support import (
+    project_fixture,  # noqa: F401
+    read_results,
+)
 
 PLUGIN = """\
 import warnings

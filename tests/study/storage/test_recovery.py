@@ -15,7 +15,6 @@ from simstudy.study.storage import tables
 from simstudy.study.storage.journal import Journal
 from simstudy.study.storage.manifest import read_manifest
 from simstudy.study.storage.store import refresh
-from simstudy.study.storage.tables import read_results
 from tests.folder_support import (  # noqa: F401
     FILES,
     RUN,
@@ -31,7 +30,7 @@ from tests.folder_support import (  # noqa: F401
     start_afresh,
     truncate,
 )
-from tests.run_support import TINY, assert_same, project_fixture  # noqa: F401
+from tests.run_support import TINY, assert_same, project_fixture, read_results  # noqa: F401
 
 WORDS = "methods=[probe] method.probe.act=refuse method.probe.at=[2]"
 

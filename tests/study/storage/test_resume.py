@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from simstudy.errors import InputError
-from simstudy.study.storage.tables import read_results
-from tests.run_support import TINY, assert_same, project_fixture  # noqa: F401
+from tests.run_support import TINY, assert_same, project_fixture, read_results  # noqa: F401
 
 FILES = {"run.json", "fits.sqlite", "replications.parquet", "subclasses.parquet", "summary.parquet"}
 
@@ -99,7 +98,7 @@ from pathlib import Path
 import psutil
 
 from simstudy.cli import main
-from simstudy.study import runner
+from simstudy.study.execution import runner
 
 # Write all the time, so that most kills land in a write.
 runner._COMMIT_SECONDS, runner._EXPORT_SECONDS = 0, 0.03

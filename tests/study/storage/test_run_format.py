@@ -10,8 +10,8 @@ import pytest
 
 import simstudy
 from simstudy.study.execution.replay import prepare
-from simstudy.study.storage.tables import NAMES, read_results
-from tests.run_support import ROOT, numbers, project_fixture  # noqa: F401
+from simstudy.study.storage.tables import NAMES
+from tests.run_support import ROOT, numbers, project_fixture, read_results  # noqa: F401
 
 STORED = ROOT / "tests" / "data" / "format1"
 
