@@ -19,7 +19,7 @@ from simstudy.methods.context import Context
 from simstudy.methods.learners.cox import Cox
 from simstudy.methods.learners.networks import stacked
 from simstudy.methods.learners.networks.brier import decreasing
-from simstudy.methods.learners.networks.deepsurv import PartialLikelihood
+from simstudy.methods.learners.networks.likelihood import PartialLikelihood
 from simstudy.methods.learners.networks.training import Adam, Dropout, tensor
 from simstudy.methods.regression.scaling import scaling
 from simstudy.scenarios.scenario import load

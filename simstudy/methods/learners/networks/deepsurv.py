@@ -12,28 +12,11 @@ from simstudy.curves import HazardCurves
 from simstudy.errors import FitError
 from simstudy.identifiers import identified
 from simstudy.methods.base import Learner, Model
-from simstudy.methods.learners.cox import Baseline, RiskSets
+from simstudy.methods.learners.cox import Baseline
+from simstudy.methods.learners.networks.likelihood import PartialLikelihood
 from simstudy.methods.regression.design import Design
 from simstudy.methods.regression.scaling import scaling
 from simstudy.settings import Count, NonNegative, Positive, Range
-
-
-class PartialLikelihood(RiskSets):
-    """Efron's log partial likelihood per event, as a function of the log risks at `x`."""
-
-    def __init__(self, sample: Sample, design: Design) -> None:
-        super().__init__(sample.time, sample.event, "efron")
-        self.x, self._event = design(sample.x[self.order]), sample.event[self.order]
-
-    def value(self, log_risk: Floats) -> float:
-        # The floor keeps a risk set of one outlying subject from summing to zero.
-        log_risk = np.maximum(log_risk, log_risk.max() - 300.0)
-        return self.likelihood(log_risk[None], np.ones(1))[0] / len(self.events)
-
-    def slope(self, log_risk: Floats) -> Floats:
-        """The gradient of minus `value`: expected less observed events, for each subject."""
-        risk = np.exp(np.maximum(log_risk - log_risk.max(), -300.0))
-        return (risk * self._shares(1 / self._sums(risk)) - self._event) / len(self.events)
 
 
 @dataclass(frozen=True)
@@ -81,7 +64,18 @@ class DeepSurv(Learner):
             held = _held_out(sample.event, self.validation, rng)
             training = PartialLikelihood(sample.take(~held), design)
             validation = PartialLikelihood(sample.take(held), design)
-        network = train(self, training, validation, rng)
+        network = train(
+            training,
+            validation,
+            rng,
+            hidden=self.hidden,
+            dropout=self.dropout,
+            penalty=self.penalty,
+            learning_rate=self.learning_rate,
+            epochs=self.epochs,
+            patience=self.patience,
+            min_epochs=self.min_epochs,
+        )
         return DeepSurvModel(design, network, whole.baseline(network(whole.x)))
 
 

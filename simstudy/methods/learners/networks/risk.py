@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,10 +9,8 @@ from torch import Tensor
 
 from simstudy.cohort import Floats
 from simstudy.errors import FitError
+from simstudy.methods.learners.networks.likelihood import PartialLikelihood
 from simstudy.methods.learners.networks.training import Adam, Dropout, glorot, isolated, tensor
-
-if TYPE_CHECKING:
-    from simstudy.methods.learners.networks.deepsurv import DeepSurv, PartialLikelihood
 
 #: Epochs between two looks at the validation set.
 _EVERY = 5
@@ -67,23 +64,30 @@ def _optimiser(widths: list[int], penalty: float, rng: np.random.Generator) -> A
 
 
 def train(
-    settings: "DeepSurv",
-    training: "PartialLikelihood",
-    validation: "PartialLikelihood",
+    training: PartialLikelihood,
+    validation: PartialLikelihood,
     rng: np.random.Generator,
+    *,
+    hidden: tuple[int, ...],
+    dropout: float,
+    penalty: float,
+    learning_rate: float,
+    epochs: int,
+    patience: int,
+    min_epochs: int,
 ) -> RiskNetwork:
     """Full-batch training; gives the network that did best on `validation`."""
     n, p = training.x.shape
     best, best_value, best_epoch = None, -np.inf, 0
     with isolated(gradients=True):
-        adam = _optimiser([p, *settings.hidden], settings.penalty, rng)
+        adam = _optimiser([p, *hidden], penalty, rng)
         x, held_out = tensor(training.x.T), tensor(validation.x.T)
-        statistics = [tensor(np.ones(units)) for units in settings.hidden for _ in range(2)]
-        dropouts = [Dropout(settings.dropout, (units, n), rng) for units in settings.hidden]
-        for epoch in range(1, settings.epochs + 1):
+        statistics = [tensor(np.ones(units)) for units in hidden for _ in range(2)]
+        dropouts = [Dropout(dropout, (units, n), rng) for units in hidden]
+        for epoch in range(1, epochs + 1):
             output = _forward(x, adam.weights, statistics, True, dropouts)
-            adam.step(output, tensor(training.slope(_array(output))), settings.learning_rate)
-            if (epoch % _EVERY or epoch < settings.min_epochs) and epoch < settings.epochs:
+            adam.step(output, tensor(training.slope(_array(output))), learning_rate)
+            if (epoch % _EVERY or epoch < min_epochs) and epoch < epochs:
                 continue
             with torch.no_grad():
                 # Statistics taken under dropout overstate the variance, and so flatten the risks.
@@ -92,7 +96,7 @@ def train(
             if value > best_value:
                 best = RiskNetwork(adam.snapshot(), [_array(values) for values in statistics])
                 best_value, best_epoch = value, epoch
-            elif epoch - best_epoch >= settings.patience:
+            elif epoch - best_epoch >= patience:
                 break
     if best is None:
         raise FitError("the network's risks overflowed; lower learning_rate")

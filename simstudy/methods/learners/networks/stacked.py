@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,11 +12,21 @@ from torch import Tensor
 from simstudy.cohort import Floats
 from simstudy.methods.learners.networks.training import Adam, Dropout, glorot, isolated, tensor
 
-if TYPE_CHECKING:
-    from simstudy.methods.learners.networks.brier import BrierNetworks
-
 #: Under this many subjects the penalty weakens.
 _SMALL = 250
+
+
+@dataclass(frozen=True)
+class Training(Protocol):
+    """The settings of `BrierNetworks` that training reads."""
+
+    units: int
+    dropout: float
+    penalty: float
+    learning_rate: float
+    batch: int
+    epochs: int
+    min_steps: int
 
 
 def _inputs(x: Floats) -> Tensor:
@@ -50,9 +60,7 @@ def _batches(x: Tensor, y: Tensor, size: int, rng: np.random.Generator) -> Itera
             yield [values.index_select(0, order[start : start + size]) for values in (x, y)]
 
 
-def _optimiser(
-    p: int, targets: Floats, settings: "BrierNetworks", rng: np.random.Generator
-) -> Adam:
+def _optimiser(p: int, targets: Floats, settings: Training, rng: np.random.Generator) -> Adam:
     (n, networks), units = targets.shape, settings.units
     first = glorot(rng, p, units, (networks * units, p + 1))
     first[:, p] = 0
@@ -69,7 +77,7 @@ def _optimiser(
 
 
 def train(
-    settings: "BrierNetworks", x: Floats, targets: Floats, rng: np.random.Generator
+    settings: Training, x: Floats, targets: Floats, rng: np.random.Generator
 ) -> StackedNetworks:
     """Regress each column of `targets` on `x`: ReLU units, a sigmoid output, squared error."""
     batch = min(settings.batch, len(x))

@@ -61,8 +61,8 @@ class Dropout:
 class Adam:
     """Adam on loss + Σ penalty × weight², with one penalty for each array of weights.
 
-    The weights lie in one vector, which makes an update a handful of operations. `torch.optim`
-    takes longer to import than a fit takes to run.
+    The weights lie in one vector, which makes an update a handful of operations. On that vector
+    `torch.optim.Adam` makes training a third slower, and its functional form a tenth.
     """
 
     def __init__(self, start: Sequence[Floats], penalties: Sequence[Floats | float]) -> None:
