@@ -24,6 +24,7 @@ paper: .venv/.user
 
 tables: .venv/.user
 	$(BIN)/python docs/update.py
+	$(BIN)/python docs/reference.py
 
 benchmarks: .venv/.developer
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -16,7 +16,19 @@ ARMS = ("control", "treated")
 
 @dataclass(frozen=True)
 class Sample:
-    """Right-censored survival data: `x` is (n, p), `time` and `event` are (n,)."""
+    """Right-censored survival data.
+
+    Parameters
+    ----------
+    x : ndarray of shape (n, p)
+        The covariates.
+    time : ndarray of shape (n,)
+        The time to the event or to censoring.
+    event : ndarray of bool, of shape (n,)
+        Whether the event was seen.
+    names : tuple of str
+        The names of the columns of `x`.
+    """
 
     x: Floats
     time: Floats
@@ -27,12 +39,33 @@ class Sample:
         return len(self.time)
 
     def take(self, rows: Rows) -> "Sample":
+        """Some of the subjects.
+
+        Parameters
+        ----------
+        rows : ndarray or slice
+            Their row numbers, or a flag for each subject.
+        """
         return Sample(self.x[rows], self.time[rows], self.event[rows], self.names)
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """Survival data with a binary treatment; `names` labels the columns of `x`."""
+    """Right-censored survival data with a binary treatment.
+
+    Parameters
+    ----------
+    x : ndarray of shape (n, p)
+        The covariates.
+    treatment : ndarray of bool, of shape (n,)
+        Whether each subject was treated.
+    time : ndarray of shape (n,)
+        The time to the event or to censoring.
+    event : ndarray of bool, of shape (n,)
+        Whether the event was seen.
+    names : tuple of str
+        The names of the columns of `x`.
+    """
 
     x: Floats
     treatment: Flags
@@ -44,11 +77,24 @@ class Cohort:
         return len(self.time)
 
     def take(self, rows: Rows) -> "Cohort":
+        """Some of the subjects.
+
+        Parameters
+        ----------
+        rows : ndarray or slice
+            Their row numbers, or a flag for each subject.
+        """
         return Cohort(
             self.x[rows], self.treatment[rows], self.time[rows], self.event[rows], self.names
         )
 
     def arm(self, arm: int) -> Sample:
-        """The subjects of one arm (0 control, 1 treated), in their original order."""
+        """The subjects of one arm, in their original order.
+
+        Parameters
+        ----------
+        arm : int
+            0 for control, 1 for treated.
+        """
         rows = np.flatnonzero(self.treatment == arm)
         return Sample(self.x[rows], self.time[rows], self.event[rows], self.names)

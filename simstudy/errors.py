@@ -35,7 +35,19 @@ def warn(notes: Iterable[str]) -> None:
 
 
 def unknown(kind: str, name: object, valid: Iterable[object], where: str = "") -> InputError:
-    """The error for a name outside `valid`, with the nearest valid one if any is close."""
+    """The error for a name outside `valid`, with the nearest valid one if any is close.
+
+    Parameters
+    ----------
+    kind : str
+        What the name stands for, such as "covariate".
+    name : object
+        The name that was given.
+    valid : iterable
+        The names that would do.
+    where : str, optional
+        The setting or the place, with which the message opens.
+    """
     names = {str(option).lower(): str(option) for option in valid}
     close = get_close_matches(str(name).lower(), names, n=1)
     if close:

@@ -16,7 +16,20 @@ from simstudy.estimands import NAMES, Estimand
 
 @dataclasses.dataclass(frozen=True)
 class Range:
-    """Bounds on a number, for use in `Annotated`; `open` excludes the bounds themselves."""
+    """Bounds on a setting, as in ``Annotated[float, Range(0, 1)]``.
+
+    This module has the common ones: `Count` (a whole number from 1 to 1,000,000), `CountOrZero`,
+    `Positive`, `NonNegative` and `Probability` (above 0 and below 1).
+
+    Parameters
+    ----------
+    low : float
+        The lower bound.
+    high : float, optional
+        The upper bound; by default there is none.
+    open : bool, default False
+        Whether the bounds themselves are excluded.
+    """
 
     low: float
     high: float = math.inf
