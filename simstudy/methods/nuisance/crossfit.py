@@ -319,9 +319,18 @@ class CrossFit:
     def describe_weights(
         self, treatment: Treatment | None, censoring: Censoring | None, floor: float = 0.0
     ) -> dict[str, float]:
-        """As `diagnostics`, for an estimator that may lack one of the two weights."""
+        """As `diagnostics`, for an estimator that may lack one of the two weights.
+
+        Parameters
+        ----------
+        treatment, censoring : Treatment, Censoring or None
+            The estimator's models; None leaves that weight out.
+        floor : float, default 0
+            As for `pseudo_outcome`.
+        """
         n, figures = len(self.cohort), {}
-        weight, carrying, floored = np.ones(n), np.ones(n, bool), np.zeros(n, bool)
+        weight: Floats = np.ones(n)
+        carrying, floored = np.ones(n, bool), np.zeros(n, bool)
         if censoring:
             # Under censoring weights, those with a known outcome stand for everyone.
             weight, carrying = self.censoring_weights(censoring), self.restricted.known

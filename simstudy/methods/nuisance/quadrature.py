@@ -256,7 +256,7 @@ def inverse_survival(
     if not isinstance(curves, HazardCurves):
         basis, group, weights = _basis(curves, len(last))
         values = 1 / np.maximum(_survival(basis, just_before(times)), np.min(floor))
-        if np.ndim(floor):
+        if isinstance(floor, np.ndarray):
             last = _last_within(values, group, 1 / floor, last)
         return Interpolant(values[:, :, None], group, weights), last
 

@@ -294,3 +294,18 @@ def test_a_quantile_is_refused_by_all_but_the_treatment_model():
 def test_a_bad_argument_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call(layer(simulate(50)[0]))
+
+
+@pytest.mark.parametrize("x", [np.empty((30, 0)), np.ones((30, 2))])
+def test_without_covariates_or_censoring_the_estimate_is_the_difference_in_means(x):
+    cohort = replace(simulate(30)[0], x=x, event=np.ones(30, bool), names=("a", "b")[: x.shape[1]])
+    y = np.minimum(cohort.time, RMST.at)
+    expected = y[cohort.treatment].mean() - y[~cohort.treatment].mean()
+    assert layer(cohort).pseudo_outcome(folds=1).mean() == pytest.approx(expected)
+    assert np.isfinite(layer(cohort).pseudo_outcome()).all()
+
+
+def test_an_arm_of_one_cannot_be_cross_fitted():
+    cohort = replace(simulate(30)[0], treatment=np.arange(30) == 0)
+    with pytest.raises(FitError, match="treatment model: treated arm: no subjects to fit to"):
+        layer(cohort).propensity()

@@ -42,7 +42,7 @@ def resistant(x: Floats, *models: Likelihood) -> tuple[Floats, ResistantScaling]
     and a rare one does not gain leverage by being rare. Of too many columns, those that matter
     to one of the `models` are kept as they are.
     """
-    columns = np.array(x.T, dtype=np.float64, order="C")
+    columns: Floats = np.array(x.T, dtype=np.float64, order="C")
     low, high = columns.min(axis=1), columns.max(axis=1)
     varies = high - low > 1e-11 * np.abs(high)
     rescale: dict[int, Callable[[Floats], Floats]] = {}
