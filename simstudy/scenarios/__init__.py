@@ -1,1 +1,1 @@
-"""Formulas in, a cohort and its truth out."""
+"""Cohorts and their truth: from formulas, a function, files, or models fitted to a cohort."""

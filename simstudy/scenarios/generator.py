@@ -6,7 +6,6 @@ that effects are computed from. So the truth is exact, whatever the learner.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy.special import logit
@@ -19,7 +18,7 @@ from simstudy.methods.base import Classifier, Component, Learner, Model
 from simstudy.methods.learners.aft import Lognormal, Weibull
 from simstudy.methods.nuisance.product_limit import LifeTable
 from simstudy.scenarios.piecewise import Piecewise
-from simstudy.scenarios.population import Subjects
+from simstudy.scenarios.subjects import CurveSampler, Subjects
 from simstudy.streams import stream
 
 #: The most subjects that are resampled from. The models are fitted to all.
@@ -32,16 +31,23 @@ _FEW_CENSORED = 20
 
 
 @dataclass(frozen=True)
-class Resampled:
+class Resampled(CurveSampler):
     """A population of the rows of `pool`, each equally likely."""
 
-    covariates: tuple[str, ...]
+    names: tuple[str, ...]
     pool: Subjects
-    dimension: ClassVar[int] = 1
 
     @property
-    def constants(self) -> dict[str, float]:
-        return {}
+    def covariates(self) -> tuple[str, ...]:
+        return self.names
+
+    @property
+    def dimension(self) -> int:
+        return 1
+
+    @property
+    def width(self) -> int:
+        return len(self.names) + 4 * KNOTS
 
     def subjects(self, uniforms: Floats) -> Subjects:
         pool = self.pool
@@ -51,7 +57,7 @@ class Resampled:
         )
         return Subjects(pool.x[rows], pool.logit[rows], outcome, censoring)
 
-    def average_effect(self, estimand: Estimand) -> float:
+    def average_effect(self, estimand: Estimand, replications: int) -> float:
         control, treated = self.pool.outcome
         return float(np.mean(treated.value(estimand) - control.value(estimand)))
 

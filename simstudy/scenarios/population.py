@@ -13,6 +13,7 @@ from simstudy.curves.families import FAMILIES, Fixed, Moved, Times
 from simstudy.errors import InputError
 from simstudy.estimands import Estimand
 from simstudy.scenarios.model import TREATMENT, Specification, TimeLaw
+from simstudy.scenarios.subjects import CurveSampler, Subjects
 
 _BLOCK = 1 << 16
 _AVERAGE_BLOCKS = 16
@@ -21,15 +22,7 @@ _PART_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
-class Subjects:
-    x: Floats
-    logit: Floats
-    outcome: tuple[Times, Times]
-    censoring: tuple[Times, Times]
-
-
-@dataclass(frozen=True)
-class Population:
+class Population(CurveSampler):
     """A model with the two constants that give it its treated and censored shares."""
 
     model: Specification
@@ -48,11 +41,13 @@ class Population:
 
     @property
     def dimension(self) -> int:
-        """The number of uniforms that a subject's covariates take."""
         return self.model.draws
 
+    @property
+    def width(self) -> int:
+        return self.model.width
+
     def subjects(self, uniforms: Floats) -> Subjects:
-        """The subjects for uniforms of shape (dimension, n)."""
         return self._evaluate(uniforms, self.model.baseline, self.covariates)
 
     def _evaluate(
@@ -83,7 +78,7 @@ class Population:
             )
         return Subjects(x, logit, (outcome[0], outcome[1]), (censoring[0], censoring[1]))
 
-    def average_effect(self, estimand: Estimand) -> float:
+    def average_effect(self, estimand: Estimand, replications: int = 1) -> float:
         """The mean of the subjects' effects, integrated over a million Sobol points."""
         variables = self.model.influential()
         # A Sobol coordinate is the same however many follow it.

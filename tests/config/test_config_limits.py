@@ -85,6 +85,6 @@ def test_taking_the_points_in_parts_changes_no_number(monkeypatch):
 
 def test_random_draws_count_towards_the_size_of_a_cohort():
     model = MODEL | {"define": {"risk": "+".join(["normal(0, 1)"] * 100)}}
-    template = Template("wide", model, {"n": 10_000_000, "hidden": "none"}, {})
+    template = Template.of(Catalog(), {"model": model, "n": 10_000_000})
     with pytest.raises(InputError, match="random draws is over 500,000,000"):
-        template.check(template.settings({}))
+        template.visible(template.settings({}))

@@ -46,7 +46,7 @@ def fewer_points(monkeypatch):
 
 @pytest.mark.parametrize(("name", "settings", "horizon", "rmst", "time", "survival"), EFFECTS)
 def test_true_effects(name, settings, horizon, rmst, time, survival, fewer_points):
-    effect = load(name, **settings).population.average_effect
+    effect = load(name, **settings).sampler.average_effect
     # Rounding to three decimals, and 1e-4 for the reference's own integration.
     assert effect(Estimand("rmst", horizon)) == pytest.approx(rmst, abs=6e-4)
     assert effect(Estimand("survival", time)) == pytest.approx(survival, abs=6e-4)
@@ -65,7 +65,7 @@ def test_the_variable_inclusion_effect_matches_the_exact_sum(fewer_points):
     w, v, p = np.meshgrid(*[[-1, 1]] * 3)
     rates = [0.1 * np.exp(0.4 * w + 0.6 * v + 0.8 * p - 0.5 * arm) for arm in (0, 1)]
     control, treated = (np.mean(-np.expm1(-10 * rate) / rate) for rate in rates)
-    effect = load("variable_inclusion").population.average_effect(Estimand("rmst", 10))
+    effect = load("variable_inclusion").sampler.average_effect(Estimand("rmst", 10))
     assert effect == pytest.approx(treated - control, abs=1e-9)
     assert effect == pytest.approx(0.996, abs=5e-4)
 

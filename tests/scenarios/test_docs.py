@@ -12,7 +12,7 @@ from simstudy.config import formulas
 from simstudy.config.catalog import Catalog
 from simstudy.curves.families import FAMILIES
 from simstudy.scenarios.scenario import Template
-from simstudy.study.planning.plan import RUN_KEYS
+from simstudy.study.planning.study import RUN_KEYS
 from tests.run_support import ROOT, project_fixture  # noqa: F401
 
 

@@ -19,7 +19,7 @@ from simstudy.scenarios.piecewise import Piecewise
 from simstudy.scenarios.scenario import load
 from simstudy.study.execution.replay import stored_scenario
 from simstudy.study.planning.overrides import read_overrides
-from simstudy.study.planning.plan import RUN_KEYS, make_plan
+from simstudy.study.planning.plan import make_plan
 from simstudy.study.storage.manifest import read_manifest
 
 COLUMNS = {"event": "cens", "treatment": "horTh"}
@@ -59,7 +59,7 @@ def test_the_parametric_generator_is_the_weibull_fit(file):
     encoded = pd.get_dummies(gbsg.drop(columns="horTh"), drop_first=True, dtype=float)
     model = WeibullAFTFitter().fit(encoded[gbsg.horTh == "yes"], "time", "cens")
     times = np.array([300.0, 1000.0, 2000.0])
-    curves = load("plasmode", cohort=file, **COLUMNS).population.pool.outcome[1]
+    curves = load("plasmode", cohort=file, **COLUMNS).sampler.pool.outcome[1]
     expected = model.predict_survival_function(encoded, times).to_numpy().T
     assert curves.survival(times) == pytest.approx(expected, abs=0.005)
 
@@ -122,8 +122,8 @@ def test_a_released_run_keeps_its_scenario_id_and_law(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     load_gbsg2().to_csv("gbsg2.csv", index=False)
     command = ["scenario=plasmode", *words("gbsg2.csv"), "methods=[cox]"]
-    (cell,) = make_plan(read_overrides(command, RUN_KEYS)).cells
-    assert (cell.id, cell.scenario.law) == ("c089fcdb7316", "cb4d20aba7a61b4d3a21e339e27dd908")
+    (cell,) = make_plan(read_overrides(command)).conditions
+    assert (cell.id, cell.scenario.fingerprint) == ("c089fcdb7316", "cb4d20aba7a61b4d3a21e339e27dd908")
 
 
 def test_a_covariate_called_time_is_not_overwritten(tmp_path):

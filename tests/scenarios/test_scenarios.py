@@ -60,7 +60,7 @@ def test_dependent_censoring_constant():
 )
 def test_truth_matches_the_reference_cohorts(name, heterogeneity, hazards):
     cohort, table = reference(name)
-    population = load("hu2021", heterogeneity=heterogeneity, hazards=hazards).population
+    population = load("hu2021", heterogeneity=heterogeneity, hazards=hazards).sampler
     x = dict(zip(cohort.names, cohort.x.T, strict=True))
     standard = {k: v / 0.35 for k, v in x.items()}
     if heterogeneity == "iv":
