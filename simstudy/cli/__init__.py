@@ -151,7 +151,7 @@ def _score(arguments: argparse.Namespace) -> int:
     from simstudy.cli.score import score_lines
     from simstudy.render.terminal import say
 
-    say(*score_lines(arguments.run, _words(arguments)))
+    say(*score_lines(arguments.run, arguments.words, arguments.config_dir))
     return 0
 
 

@@ -11,17 +11,18 @@ from simstudy.study.results import load
 from simstudy.study.storage.manifest import read_manifest
 from simstudy.study.summary import summary_lines
 
+_OPTIONS: tuple[str, ...] = ("replace", "jobs")
 
-def score_lines(folder: Path, words: list[str]) -> list[str]:
-    study = read_overrides(words, ("metrics", "methods", "replace", "jobs"))
-    choices = Choices.of(study)
+
+def score_lines(folder: Path, words: list[str], config_dir: str | None) -> list[str]:
+    choices = Choices.of(read_overrides(words, ("metrics", "methods", *_OPTIONS)))
     if choices.method:
         raise InputError("score takes the methods as they were run, so it cannot change settings")
     if "metrics" not in choices.top or not choices.listed("metrics"):
         raise InputError("name the metrics to add, such as metrics=[calibration_slope,mine.loss]")
-    stated = {key: choices.single(key) for key in ("replace", "jobs") if key in choices.top}
+    stated = {key: choices.single(key) for key in _OPTIONS if key in choices.top}
     options = construct(Options, stated, "")
-    results = load(folder, study.config_dir)
+    results = load(folder, config_dir)
     results.score(
         *choices.listed("metrics"),
         methods=list(map(str, choices.listed("methods"))) if "methods" in choices.top else None,

@@ -50,7 +50,7 @@ class Code:
     files: dict[Path, bytes] = dataclasses.field(default_factory=dict)
     #: Those of them that the code names in text, and so may run from the disk.
     scripts: frozenset[Path] = frozenset()
-    #: The config folders, and those from which the user's modules are imported.
+    #: The folders whose modules travel to a worker: the config's, and those of the user's code.
     folders: tuple[Path, ...] = ()
     #: The other packages that the user's code imports.
     libraries: frozenset[str] = frozenset()
@@ -135,7 +135,7 @@ def _code(values: list[Any], catalog: Catalog) -> Code:
         digest(sorted(hashes), outlines),
         files,
         frozenset(named),
-        tuple(dict.fromkeys([*near, *(Path(path).absolute() for path in sys.path)])),
+        tuple(dict.fromkeys([*near, _file_of("__main__").parent])),
         frozenset(name.partition(".")[0] for name in imported if not sources.standard(name)),
         plugin=True,
         by_value=frozenset(live.own - {"__main__"}),

@@ -45,7 +45,7 @@ def is_own(module: str | None) -> bool:
         return True
     found = vars(sys.modules[module])
     place = found.get("__file__") or next(iter(found.get("__path__", ())), None)
-    return bool(place) and not sources.standard(module) and not sources.installed(Path(place))
+    return bool(place and not sources.standard(module) and not sources.installed(Path(place)))
 
 
 def home(definition: Any) -> str:

@@ -86,7 +86,8 @@ def pack(contents: Job | Setup, catalog: Catalog) -> bytes:
         raise InputError(
             f"{name} cannot be sent to a worker, with all that it reads: {one_line(error)}"
         ) from error
-    modules, hashes = {}, {}
+    modules: dict[str, tuple[Path, bytes]] = {}
+    hashes: dict[Path, str] = {}
     for code in codes:
         own = _modules(code)
         modules |= {key: (file, code.files.get(file, b"")) for key, file in own.items()}

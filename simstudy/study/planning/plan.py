@@ -175,8 +175,9 @@ def make_plan(study: Study) -> Plan:
         if options.target
         else [p.template.study_defaults.get("target") for p in points]
     )
-    target = construct(Options, {"target": max(wanted, key=lambda t: t == "average")}, "").target
-    methods = _methods(points, choices, _DEFAULT_METHODS[target or "individual"])
+    stated = construct(Options, {"target": max(wanted, key=lambda t: t == "average")}, "").target
+    target: Target = stated or "individual"
+    methods = _methods(points, choices, _DEFAULT_METHODS[target])
     for labelled in (c for listed in methods for c in listed):
         if not labelled.method.capabilities.individual:
             if options.target == "individual":
@@ -184,7 +185,6 @@ def make_plan(study: Study) -> Plan:
                     f"{labelled.label} gives only an average effect; use target=average"
                 )
             target = "average"
-    target = target or "individual"
     if options.test_n and target == "average":
         raise InputError("test_n scores individual effects; drop it for the average effect")
     specs = choices.listed("metrics") if "metrics" in choices.top else file.get("metrics")

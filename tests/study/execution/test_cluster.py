@@ -162,7 +162,8 @@ def test_a_time_limit_and_ctrl_c_end_a_remote_fit(project, scheduler):
 
 def test_a_scheduler_without_workers_is_waited_for_and_its_loss_is_one_line(project):
     cluster, address = start_cluster(project, 0)
-    hurry = "from simstudy.study.execution import cluster as c, progress as p; c._CONNECT = p._LINE_SECONDS = 2"
+    hurry = "from simstudy.study.execution import cluster as c, progress as p"
+    hurry += "; c._CONNECT = p._LINE_SECONDS = 2"
     command = f"{hurry}; import sys, simstudy.cli; sys.exit(simstudy.cli.main())"
     process = project.start("-c", command, "run", *f"{TINY} scheduler={address}".split())
     assert "waiting for workers" in process.stderr.readline()

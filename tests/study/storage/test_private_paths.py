@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from lifelines.datasets import load_gbsg2
 
-from simstudy.report import build
+from simstudy.report.design import design
+from simstudy.report.run import Run
 from simstudy.study.storage import paths
 from simstudy.study.storage.manifest import read_manifest
 from tests.folder_support import contents, inline_fits  # noqa: F401
@@ -86,7 +87,7 @@ def test_nothing_in_a_run_says_where_it_was_made(project, tmp_path_factory):
     assert fits.cohort.nunique() == 2 and fits.cohort[0] == "cohort.csv"
     texts = [table.to_csv() for table in read_results(folder).values()]
     texts += [content.decode("latin-1") for content in contents(folder).values()]
-    texts.append(repr(build.design(build.read(folder))))
+    texts.append(repr(design(Run.read(folder))))
     assert not any("secret" in text or str(project.folder) in text for text in texts)
 
     project.made()
