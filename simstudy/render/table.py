@@ -57,6 +57,17 @@ def percent(share: float, digits: int = 1) -> Cell:
 
 
 def with_error(value: float, mcse: float, digits: int = 3, strong: bool = False) -> Cell:
+    """A cell that shows a value, and its Monte Carlo standard error in brackets.
+
+    Parameters
+    ----------
+    value, mcse : float
+        NaN where there is none.
+    digits : int
+        Decimals.
+    strong : bool
+        Whether it is bold.
+    """
     error = "" if math.isnan(value) or math.isnan(mcse) else f" ({rounded(mcse, digits)})"
     return Cell(rounded(value, digits) + error, {"": value, "mcse": mcse}, strong)
 
@@ -76,16 +87,30 @@ def one_line(text: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    #: Of its files; lower-case letters, digits and hyphens.
+    """A table of a report.
+
+    Parameters
+    ----------
+    name : str
+        Of its files; lower-case letters, digits and hyphens.
+    title, caption : str
+        Plain text.
+    header : sequence of str or tuple of str
+        A tuple puts a heading under others, outermost first; neighbours share equal ones.
+    rows : sequence of sequences
+        Of text, or of cells such as `with_error` gives.
+    folded : bool
+        Whether the page shows only the title until it is clicked.
+    most_rows : int
+        The rows that the page, Markdown and LaTeX show. CSV has them all.
+    """
+
     name: str
     title: str
-    #: A tuple puts a heading under others, outermost first; neighbours share equal ones.
     header: Sequence[str | tuple[str, ...]]
     rows: Sequence[Sequence[str | Cell]]
     caption: str = ""
-    #: Whether the page shows only the title until it is clicked.
     folded: bool = False
-    #: The rows that the page, Markdown and LaTeX show. CSV has them all.
     most_rows: int = 400
 
     @property
@@ -129,6 +154,8 @@ class Table:
         return keys
 
     def markdown(self) -> str:
+        """A pipe table, under its title and caption."""
+
         def text(cell: Cell) -> str:
             escaped = cell.text if cell.numbers else markdown_text(cell.text).strip()
             return f"**{escaped}**" if cell.strong and escaped else escaped
@@ -176,6 +203,7 @@ class Table:
         return "\n".join(lines) + "\n"
 
     def csv(self) -> str:
+        """Every row at full precision, with a column for each number of a cell."""
         keys = self._keys(self.rows)
         buffer = io.StringIO()
         writer = csv.writer(buffer, lineterminator="\n")

@@ -48,17 +48,27 @@ class Rows:
 
 @dataclass(frozen=True)
 class Run:
+    """A view of a run's stored results, which a report's extension is given.
+
+    Attributes
+    ----------
+    manifest : dict
+        The contents of `run.json`.
+    scenarios, methods : sequence of str
+        The scenarios' ids and the methods' labels in view; `only` and `where` narrow them.
+    configs : mapping
+        For each label, the method's name under `method`, and the settings that the study gave it.
+    """
+
     manifest: Manifest
     fits: Rows
     subclasses: Rows
     summary: Mapping[tuple[str, str, str], Value]
-    #: The scenarios and methods in view; `only` and `where` narrow them.
     scenarios: Sequence[str]
     methods: Sequence[str]
     #: The replications asked for, by scenario and method.
     planned: Mapping[tuple[str, str], int]
     looks: Mapping[str, style.Look]
-    #: For each method, its name under `method` and the settings that the study gave it.
     configs: Mapping[str, Mapping[str, Any]]
     #: The labels of methods that a replicated paper does not have.
     marked: Collection[str] = ()
@@ -139,6 +149,15 @@ class Run:
         return {m: self._digits(m) for m in self.metrics if m not in registry.DESCRIPTIONS}
 
     def value(self, scenario: str, method: str, metric: str) -> Value:
+        """A metric as (value, mcse, n_ok), with NaN where there is none.
+
+        Parameters
+        ----------
+        scenario, method : str
+            An id and a label.
+        metric : str
+            A metric of the summary, or `cpu_seconds`.
+        """
         if metric == "cpu_seconds":
             seconds = self.good(scenario, method, metric)
             centre, mcse = monte_carlo.mean(seconds)
@@ -216,7 +235,13 @@ class Run:
     def only(
         self, scenarios: Iterable[str] | None = None, methods: Iterable[str] | None = None
     ) -> "Run":
-        """The view of some scenarios and methods, in the order given."""
+        """The view of some scenarios and methods, in the order given.
+
+        Parameters
+        ----------
+        scenarios, methods : iterable of str, optional
+            Ids and labels; by default, all that are in view.
+        """
         kept = list(self.scenarios if scenarios is None else scenarios)
         names = [
             method
@@ -227,7 +252,13 @@ class Run:
         return replace(self, scenarios=kept, methods=names)
 
     def where(self, **wanted: Any) -> "Run":
-        """The scenarios whose settings have these values; a list or a tuple allows several."""
+        """The view of the scenarios whose settings have these values.
+
+        Parameters
+        ----------
+        **wanted
+            A value for each setting; a list or a tuple allows several.
+        """
         allowed = {
             key: set(map(case_name, value if isinstance(value, list | tuple) else [value]))
             for key, value in wanted.items()
@@ -290,6 +321,15 @@ class Run:
         return list(dict.fromkeys(key for own in self.distinctions.values() for key in own))
 
     def title(self, scenario: str, without: Collection[str] = ()) -> str:
+        """The settings that set a scenario apart from the others in view.
+
+        Parameters
+        ----------
+        scenario : str
+            Its id.
+        without : collection of str
+            Settings to leave out.
+        """
         return phrase({k: v for k, v in self.distinctions[scenario].items() if k not in without})
 
     def key_cells(self, scenario: str) -> list[str]:
