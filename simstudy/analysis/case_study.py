@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from simstudy.analysis import averages, fitting
 from simstudy.analysis.balance import Balance
 from simstudy.analysis.estimation import AverageEffect, Source, frame_of
 from simstudy.analysis.export import keys_of
-from simstudy.analysis.individual import Individual, individual_part
+from simstudy.analysis.individual import individual_part
 from simstudy.analysis.question import (
     AVERAGE_METHOD,
     INDIVIDUAL_METHOD,
@@ -21,15 +21,16 @@ from simstudy.analysis.question import (
     MethodSpec,
     estimand_for,
 )
+from simstudy.analysis.record import AnalysisRecord
 from simstudy.analysis.splits import Splits
-from simstudy.errors import FitError, InputError, warn
+from simstudy.errors import warn
 from simstudy.io.data import Data, prepare
 from simstudy.io.layout import Layout
 from simstudy.methods.threads import one_thread
 
 
 @dataclass(frozen=True, repr=False)
-class Analysis:
+class Analysis(AnalysisRecord):
     """What `analyze` finds. It prints as its summary.
 
     Attributes
@@ -38,39 +39,11 @@ class Analysis:
         The main estimate.
     averages : DataFrame
         The estimators side by side, with the main one first.
+    effects : DataFrame
+        The table of `estimate`, with each subject's propensity and any supported subgroup.
     settings : dict
         The method, seed and so on, for the record.
     """
-
-    #: The file's name, or "" for a DataFrame.
-    source: str
-    data: Data
-    #: The columns that tie a row of the input to its effect.
-    keys: pd.DataFrame
-    average: AverageEffect
-    averages: pd.DataFrame
-    balance: Balance
-    #: None for an average-effect method, and where the default method cannot be fitted.
-    individual: Individual | None
-    settings: dict[str, Any] = field(default_factory=dict)
-    #: Why the default method gives no individual effects, if it does not.
-    unfitted: str = ""
-    #: The files that were read, which writing must spare.
-    inputs: tuple[Path, ...] = ()
-
-    @property
-    def _individual(self) -> Individual:
-        if self.unfitted:
-            raise FitError(f"{self.settings['method']}: {self.unfitted}")
-        if self.individual is None:
-            raise InputError(f"{self.settings['method']} gives only an average effect")
-        return self.individual
-
-    @property
-    def effects(self) -> pd.DataFrame:
-        """The table of `estimate`, with each subject's propensity and any supported subgroup."""
-        table = self._individual.table.assign(propensity=self.balance.propensity)
-        return fitting.on_index(table, self.data)
 
     @property
     def baseline(self) -> pd.DataFrame:

@@ -15,11 +15,11 @@ from simstudy.analysis.question import (
     MethodSpec,
     estimand_for,
 )
-from simstudy.errors import FitError, warn
+from simstudy.errors import FitError, counted, warn
 from simstudy.estimands import Estimand
 from simstudy.follow_up import follow_up
 from simstudy.io.data import Data, prepare
-from simstudy.io.layout import Layout, counted
+from simstudy.io.layout import Layout
 from simstudy.io.reading import read_table
 from simstudy.methods.base import Average
 from simstudy.methods.context import Context

@@ -1,7 +1,6 @@
 """An analysis in sentences, for the terminal and for the top of the report."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +10,11 @@ from simstudy.analysis.balance import EXTREME, IMBALANCE
 from simstudy.analysis.disclosure import shown_count
 from simstudy.analysis.draws import MIXED
 from simstudy.analysis.individual import Individual
+from simstudy.analysis.record import AnalysisRecord
 from simstudy.cohort import ARMS
+from simstudy.errors import counted
 from simstudy.estimands import Estimand
-from simstudy.io.layout import counted, some
-
-if TYPE_CHECKING:
-    from simstudy.analysis.case_study import Analysis
+from simstudy.io.layout import some
 
 #: A horizon rests on too few if under this many of an arm are followed up to it.
 _FEW_FOLLOWED = 10
@@ -45,7 +43,7 @@ def with_interval(
     return f"{estimate:z.{digits}f} ({label}{lower:z.{digits}f} to {upper:z.{digits}f})"
 
 
-def coding(analysis: "Analysis") -> list[str]:
+def coding(analysis: AnalysisRecord) -> list[str]:
     data = analysis.data
     cohort, treatment, event = data.cohort, data.treatment, data.event
     treated, events = int(cohort.treatment.sum()), int(cohort.event.sum())
@@ -64,7 +62,7 @@ def coding(analysis: "Analysis") -> list[str]:
     ]
 
 
-def main_estimate(analysis: "Analysis") -> str:
+def main_estimate(analysis: AnalysisRecord) -> str:
     average, first = analysis.average, analysis.averages.iloc[0]
     figure = with_interval(average.estimate, average.lower, average.upper, "95% interval ")
     if math.isnan(average.estimate):
@@ -112,7 +110,7 @@ def subgroup_findings(part: Individual) -> list[str]:
     ] or ["The data support no subgroups: no split of the cohort stands out from chance."]
 
 
-def _adjustment(analysis: "Analysis") -> list[str]:
+def _adjustment(analysis: AnalysisRecord) -> list[str]:
     """A large move is what confounding looks like, and also a covariate from after baseline."""
     average, table = analysis.average, analysis.averages
     crude = table.estimate[table.method == "km"]
@@ -127,7 +125,7 @@ def _adjustment(analysis: "Analysis") -> list[str]:
     ]
 
 
-def cautions(analysis: "Analysis") -> list[str]:
+def cautions(analysis: AnalysisRecord) -> list[str]:
     """Whatever makes the estimates doubtful."""
     balance, cohort, average = analysis.balance, analysis.data.cohort, analysis.average
     lines = _adjustment(analysis)
@@ -178,7 +176,7 @@ def cautions(analysis: "Analysis") -> list[str]:
     return lines
 
 
-def summary(analysis: "Analysis") -> list[str]:
+def summary(analysis: AnalysisRecord) -> list[str]:
     part = analysis.individual
     return [
         *coding(analysis),

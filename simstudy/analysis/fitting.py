@@ -8,10 +8,10 @@ import pandas as pd
 from simstudy.analysis import refusals
 from simstudy.analysis.question import Choice
 from simstudy.cohort import ARMS, Flags
-from simstudy.errors import FitError, InputError, warn
+from simstudy.errors import FitError, InputError, counted, warn
 from simstudy.estimands import Estimand
 from simstudy.io.data import Data, Encoding
-from simstudy.io.layout import counted, rows
+from simstudy.io.layout import rows
 from simstudy.methods import apply
 from simstudy.methods.apply import Fit
 from simstudy.methods.base import Average, EffectModel

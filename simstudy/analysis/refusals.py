@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.cohort import ARMS, Flags, Floats
-from simstudy.errors import FitError
+from simstudy.errors import FitError, counted
 from simstudy.estimands import Estimand
 from simstudy.io.data import Data
-from simstudy.io.layout import citable, counted, rows
+from simstudy.io.layout import citable, rows
 from simstudy.methods.base import Average, Method, Support
 from simstudy.methods.effects import Effects
 from simstudy.methods.nuisance.transforms import restrict

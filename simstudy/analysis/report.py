@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,21 +14,19 @@ from simstudy.analysis.disclosure import FEW
 from simstudy.analysis.findings import decimals, named
 from simstudy.analysis.folder import check_folder, write_folder
 from simstudy.analysis.question import AVERAGE_METHOD
+from simstudy.analysis.record import AnalysisRecord
 from simstudy.analysis.report_effects import MOST_LINES, individual_sections, interval_cell
 from simstudy.cohort import ARMS
+from simstudy.errors import counted
 from simstudy.follow_up import follow_up
-from simstudy.io.layout import counted
 from simstudy.methods.nuisance.weights import effective_size
 from simstudy.render.page import INDEX, Block, Bullets, Notice, Page, Section
 from simstudy.render.style import Figure, short
 from simstudy.render.table import Cell, Lines, Table, count, number, percent
 
-if TYPE_CHECKING:
-    from simstudy.analysis.case_study import Analysis
-
 
 def write_report(
-    analysis: "Analysis",
+    analysis: AnalysisRecord,
     folder: Path,
     more: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]] | None = None,
     tell: Callable[[list[str]], None] = fitting.warn,
@@ -42,7 +40,7 @@ def write_report(
     return folder / INDEX
 
 
-def page(analysis: "Analysis") -> Page:
+def page(analysis: AnalysisRecord) -> Page:
     data, part = analysis.data, analysis.individual
     settings = ", ".join(
         f"{key}={disclosure.without_folders(value)}" for key, value in analysis.settings.items()
@@ -80,7 +78,7 @@ def _count(subjects: int) -> Cell:
     )
 
 
-def _baseline(analysis: "Analysis") -> Section:
+def _baseline(analysis: AnalysisRecord) -> Section:
     table, treated = analysis.balance.pooled_baseline.copy(), analysis.data.cohort.treatment
     hidden = disclosure.hidden_cells(table)
     # A difference would give a hidden cell away.
@@ -130,7 +128,7 @@ def _baseline(analysis: "Analysis") -> Section:
     return Section("Baseline", [listed, plot] if len(shown) else [listed])
 
 
-def _propensities(analysis: "Analysis") -> list[Block]:
+def _propensities(analysis: AnalysisRecord) -> list[Block]:
     cohort, balance = analysis.data.cohort, analysis.balance
     rows: Lines = []
     for arm, name in enumerate(ARMS):
@@ -161,7 +159,7 @@ def _propensities(analysis: "Analysis") -> list[Block]:
     ]  # fmt: skip
 
 
-def _overlap(analysis: "Analysis") -> Section:
+def _overlap(analysis: AnalysisRecord) -> Section:
     balance = analysis.balance
     blocks = _propensities(analysis) if balance.weighted else []
     if len(balance.positivity):
@@ -180,7 +178,7 @@ def _overlap(analysis: "Analysis") -> Section:
     return Section("Overlap", blocks)
 
 
-def _curves(analysis: "Analysis") -> Section:
+def _curves(analysis: AnalysisRecord) -> Section:
     cohort, balance = analysis.data.cohort, analysis.balance
     horizon, ends = analysis.average.estimand.at, follow_up(cohort)
     times = horizon * np.array([0, 0.25, 0.5, 0.75, 1])
@@ -211,7 +209,7 @@ def _curves(analysis: "Analysis") -> Section:
     return Section("Survival", [plot, Table("at-risk", "Survival up to the horizon", header, rows)])
 
 
-def _average(analysis: "Analysis") -> Section:
+def _average(analysis: AnalysisRecord) -> Section:
     table, estimand = analysis.averages, analysis.average.estimand
     digits = decimals(*table[["estimate", "lower", "upper"]].bfill().iloc[0])
     rows = [

@@ -12,8 +12,8 @@ from simstudy.analysis.findings import decimals, named, subgroup_findings, with_
 from simstudy.analysis.fitting import unreached_notes
 from simstudy.analysis.individual import Heterogeneity, Individual
 from simstudy.analysis.tree import LEVEL, THRESHOLD
+from simstudy.errors import counted
 from simstudy.io.data import Data
-from simstudy.io.layout import counted
 from simstudy.render.page import Block, Bullets, Notice, Section
 from simstudy.render.style import Figure, short
 from simstudy.render.table import Cell, Lines, Table, count, number, percent

@@ -35,6 +35,7 @@ class HazardCurves(Curves):
 
     @property
     def risk(self) -> Floats:
+        """Each subject's hazard ratio to the baseline."""
         return np.exp(np.clip(self.log_risk, -300.0, 300.0))
 
     def take(self, rows: Rows) -> "HazardCurves":

@@ -1,4 +1,4 @@
-"""The posterior draws of several models as one set, read off a clock that may tick."""
+"""The posterior draws of several models as one set, and a posterior on discrete event times."""
 
 from dataclasses import dataclass, replace
 
@@ -29,14 +29,14 @@ class PooledPosterior(Posterior):
 
 
 @dataclass(frozen=True)
-class TickingPosterior(Posterior):
-    """T is the first of the `ticks` at or after a latent time less `offset`.
+class DiscreteTimePosterior(Posterior):
+    """T is the first of the `event_times` at or after a latent time less `offset`.
 
-    Past the last tick, nothing is known about the clock, and it runs smoothly.
+    Past the last of them nothing is known of the grid, and time is continuous.
     """
 
     latent: Posterior
-    ticks: Floats
+    event_times: Floats
     offset: float
     last_time: float = np.inf
 
@@ -44,29 +44,29 @@ class TickingPosterior(Posterior):
     def inverts_mean_curve(self) -> bool:
         return self.latent.inverts_mean_curve
 
-    def take(self, rows: Rows) -> "TickingPosterior":
+    def take(self, rows: Rows) -> "DiscreteTimePosterior":
         return replace(self, latent=self.latent.take(rows))
 
     def survival(self, times: Floats) -> Floats:
-        return self.latent.survival(last_tick(self.ticks, self.offset, times))
+        return self.latent.survival(latent_time(self.event_times, self.offset, times))
 
     def quantile(self, probability: float) -> Floats:
         if self.inverts_mean_curve:
-            return self._next_tick(self.latent.quantile(probability))
+            return self._recorded(self.latent.quantile(probability))
         return super().quantile(probability)
 
-    def _next_tick(self, latent: Floats) -> Floats:
+    def _recorded(self, latent: Floats) -> Floats:
         time = latent - self.offset
-        tick = self.ticks[np.searchsorted(self.ticks[:-1], time)]
-        return np.where(time > self.ticks[-1], time, tick)
+        recorded = self.event_times[np.searchsorted(self.event_times[:-1], time)]
+        return np.where(time > self.event_times[-1], time, recorded)
 
     def draws(self, estimand: Estimand) -> Floats:
         if estimand.kind == "quantile":
-            return self._next_tick(self.latent.draws(estimand)).astype(np.float32)
-        end = min(estimand.at, self.ticks[-1])
+            return self._recorded(self.latent.draws(estimand)).astype(np.float32)
+        end = min(estimand.at, self.event_times[-1])
         if estimand.kind == "survival":
             return self._survival_draws(estimand.at)
-        starts = np.append(0.0, self.ticks[(self.ticks > 0) & (self.ticks < end)])
+        starts = np.append(0.0, self.event_times[(self.event_times > 0) & (self.event_times < end)])
         area = self._survival_draws(0.0) * 0
         for start, width in zip(starts, np.diff(starts, append=end), strict=True):
             area += float(width) * self._survival_draws(start)
@@ -76,12 +76,12 @@ class TickingPosterior(Posterior):
         return area
 
     def _survival_draws(self, time: float) -> Floats:
-        latent = float(last_tick(self.ticks, self.offset, np.array(time)))
-        with np.errstate(divide="ignore"):  # before the first tick, the log time is -inf
+        latent = float(latent_time(self.event_times, self.offset, np.array(time)))
+        with np.errstate(divide="ignore"):  # before the first event time, the log time is -inf
             return self.latent.draws(Estimand("survival", latent))
 
 
-def last_tick(ticks: Floats, offset: float, times: Floats) -> Floats:
-    """The latent time that has passed exactly when T > `times`; 0 before the first tick."""
-    passed = np.append(0.0, ticks + offset)[np.searchsorted(ticks, times, side="right")]
-    return np.where(times > ticks[-1], times + offset, passed)
+def latent_time(event_times: Floats, offset: float, times: Floats) -> Floats:
+    """The latent time that has passed exactly when T > `times`; 0 before the first event time."""
+    passed = np.append(0.0, event_times + offset)[np.searchsorted(event_times, times, side="right")]
+    return np.where(times > event_times[-1], times + offset, passed)

@@ -17,14 +17,20 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Context:
-    """One method's view of one cohort."""
+    """One method's view of one cohort.
+
+    Attributes
+    ----------
+    bootstrap : int
+        The number of bootstrap resamples for a standard error; 0 turns the bootstrap off.
+    truth : Truth or None
+        Present only for a method that declares itself an oracle.
+    """
 
     #: Identifies the cohort: the seed and, in a study, the scenario and the replication.
     key: tuple[object, ...]
     method: str = ""
-    #: The number of bootstrap resamples for a standard error; 0 turns the bootstrap off.
     bootstrap: int = 200
-    #: Present only for a method that declares itself an oracle.
     truth: Truth | None = None
     #: Shared by the methods that see this cohort.
     memo: dict[str, Any] = field(default_factory=dict)
@@ -39,15 +45,25 @@ class Context:
         return (*self.key, "global", self.method)
 
     def rng(self, *purpose: object) -> np.random.Generator:
-        """This method's own stream for a purpose, named by JSON-like values."""
+        """This method's own random stream. Each call starts it afresh.
+
+        Parameters
+        ----------
+        *purpose : JSON-like values
+            They name the stream; those of different purposes are independent.
+        """
         return stream(*self.key, "method", self.method, *purpose)
 
     def shared(self, what: object, compute: Callable[[np.random.Generator], T]) -> T:
         """`compute(rng)`, run once per cohort for all methods that ask for `what`.
 
-        `what` is JSON-like and must name all that the result depends on besides the cohort.
-        It alone keys the stream, so the result is the same whichever method asks first.
-        Callers must not modify the result.
+        Parameters
+        ----------
+        what : JSON-like value
+            It must name all that the result depends on besides the cohort. It alone keys the
+            stream, so the result is the same whichever method asks first.
+        compute : callable
+            Takes a generator. Callers must not modify what it returns.
         """
         name = digest(what)
         if name not in self.memo:

@@ -166,7 +166,8 @@ def adapt(
     while isinstance(function, partial):
         if function.args:
             raise InputError(f"{where}: give the settings of {name} to partial by name")
-        function, settings = function.func, {**function.keywords, **settings}
+        settings = {**function.keywords, **settings}
+        function = function.func
     parameters = _parameters(function, where)
     inputs = ", ".join(INPUTS)
     named = {

@@ -83,7 +83,7 @@ def average(value: Any) -> tuple[Average, bool]:
     if "estimate" not in parts:
         hint = "; a function that estimates each subject's effect takes `new`" * ("effect" in parts)
         raise Invalid(f"no `estimate`, but only {_listed(parts)}{hint}")
-    if isinstance(value, tuple | list) or getattr(parts["estimate"], "ndim", 0):
+    if isinstance(value, tuple | list) or getattr(parts["estimate"], "shape", None):
         raise Invalid(
             "several values, where one number or a mapping with `estimate` is needed; a function "
             "that estimates each subject's effect takes `new`"

@@ -345,3 +345,18 @@ def test_functions_and_objects_run_in_a_study_of_either_target(tmp_path):
     ).replications.set_index("method")  # fmt: skip
     assert (table.se["crude"] > 0).all() and (table.se["constant"] == 0).all()
     assert (table.p_value["constant"] == 0.01).all()
+
+
+def test_a_function_predicts_for_a_test_set_without_seeing_its_outcomes(tmp_path):
+    def sizes(train, new):
+        return {
+            "effect": np.zeros(len(new)),
+            "rows": len(new),
+            "more": train.shape[1] - new.shape[1],
+        }
+
+    scenario = {"name": "hu2021", "n": 200}
+    table = simstudy.run(
+        scenario=scenario, methods=[sizes], replications=1, jobs=1, test_n=70, out=tmp_path / "r"
+    ).replications
+    assert (table.rows.item(), table.more.item()) == (70, 3)

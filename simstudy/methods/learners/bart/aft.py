@@ -26,7 +26,7 @@ from simstudy.methods.learners.bart.trees import (
     TreeDraws,
     Trees,
 )
-from simstudy.methods.learners.ties import Clock
+from simstudy.methods.learners.ties import TimeScale
 from simstudy.methods.regression.design import Design
 from simstudy.settings import Range
 
@@ -72,10 +72,10 @@ class _BartLearner(Learner):
         """The draws, for times that are continuous and positive."""
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> MeanCurveModel:
-        clock, last_time = Clock.of(sample.time, sample.event), float(sample.time.max())
-        if clock.moves(sample.time):
-            sample = replace(sample, time=clock.latent(sample.time, sample.event, rng))
-        return MeanCurveModel(self.posterior(sample, rng), clock, last_time)
+        time_scale, last_time = TimeScale.of(sample.time, sample.event), float(sample.time.max())
+        if time_scale.moves(sample.time):
+            sample = replace(sample, time=time_scale.latent(sample.time, sample.event, rng))
+        return MeanCurveModel(self.posterior(sample, rng), time_scale, last_time)
 
 
 @identified("methods.bart.aft.NormalBart")

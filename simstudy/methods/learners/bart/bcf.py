@@ -33,7 +33,7 @@ from simstudy.methods.learners.bart.trees import (
     TreeDraws,
     Trees,
 )
-from simstudy.methods.learners.ties import Clock
+from simstudy.methods.learners.ties import TimeScale
 from simstudy.methods.learners.with_propensity import ScoredModel
 from simstudy.methods.nuisance.propensity import Propensity, shared_propensity
 from simstudy.settings import CountOrZero, Range
@@ -70,13 +70,15 @@ def scored_arms(propensity: Propensity, control: Model, treated: Model) -> ArmMo
     return ArmModels(arms[0], arms[1], (everyone, everyone))
 
 
-def latent_cohort(cohort: Cohort, context: Context) -> tuple[Clock, Cohort, str]:
-    """The cohort's clock, the cohort with continuous and positive times, and a name for those."""
-    clock = Clock.of(cohort.time, cohort.event)
-    if not clock.moves(cohort.time):
-        return clock, cohort, "observed"
-    time = context.shared("latent times", lambda rng: clock.latent(cohort.time, cohort.event, rng))
-    return clock, replace(cohort, time=time), "latent"
+def latent_cohort(cohort: Cohort, context: Context) -> tuple[TimeScale, Cohort, str]:
+    """The cohort's time scale, the cohort with continuous, positive times, and a name for those."""
+    time_scale = TimeScale.of(cohort.time, cohort.event)
+    if not time_scale.moves(cohort.time):
+        return time_scale, cohort, "observed"
+    time = context.shared(
+        "latent times", lambda rng: time_scale.latent(cohort.time, cohort.event, rng)
+    )
+    return time_scale, replace(cohort, time=time), "latent"
 
 
 @identified("methods.bart.bcf.CausalBart")
@@ -145,10 +147,12 @@ class AftBcf(CausalBart, CurveMethod):
 
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
         require_events(cohort)
-        clock, latent, times = latent_cohort(cohort, context)
+        time_scale, latent, times = latent_cohort(cohort, context)
         propensity = shared_propensity(self.propensity, cohort, context)
         control, treated = (
-            MeanCurveModel(model, clock, float(cohort.time[cohort.treatment == model.arm].max()))
+            MeanCurveModel(
+                model, time_scale, float(cohort.time[cohort.treatment == model.arm].max())
+            )
             for model in self.models(latent, propensity, context, times)
         )
         return scored_arms(propensity, control, treated)

@@ -20,7 +20,7 @@ from simstudy.methods.learners.bart.bcf import (
     scored_arms,
 )
 from simstudy.methods.learners.stack.smooth import SmoothModel, fit_smooth
-from simstudy.methods.learners.ties import Clock
+from simstudy.methods.learners.ties import TimeScale
 from simstudy.methods.nuisance.propensity import shared_propensity
 from simstudy.settings import Range
 
@@ -37,11 +37,11 @@ class StackedModel(Model):
 
     members: tuple[Member, ...]
     source: Ints
-    clock: Clock
+    time_scale: TimeScale
 
     def predict(self, x: Floats) -> Posterior:
         members = tuple(member.predict(x) for member in self.members)
-        return self.clock.read(PooledPosterior(members, self.source))
+        return self.time_scale.read(PooledPosterior(members, self.source))
 
 
 def loo_likelihood(models: Sequence[Member], cohort: Cohort) -> Floats:
@@ -99,7 +99,7 @@ class Stack(CurveMethod):
 
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
         require_events(cohort)
-        clock, cohort, times = latent_cohort(cohort, context)
+        time_scale, cohort, times = latent_cohort(cohort, context)
         propensity = shared_propensity(self.forest.propensity, cohort, context)
         scored = replace(cohort, x=np.column_stack([cohort.x, propensity.scores]))
 
@@ -121,7 +121,9 @@ class Stack(CurveMethod):
         source = np.repeat(np.arange(len(chosen)), counts[counts > 0])
         source = source[np.argsort(np.concatenate(list(chosen.values())), kind="stable")]
         control, treated = (
-            StackedModel(tuple(members[k][arm].take(d) for k, d in chosen.items()), source, clock)
+            StackedModel(
+                tuple(members[k][arm].take(d) for k, d in chosen.items()), source, time_scale
+            )
             for arm in range(2)
         )
         return scored_arms(propensity, control, treated)
