@@ -1,4 +1,8 @@
-"""Check values from a config against the type annotations of what they configure."""
+"""Check values from a config against the type annotations of what they configure.
+
+pydantic would need a validator of ours for each type: its lax mode takes `true` for 1, its strict
+mode refuses 1e3 and NumPy's integers, and importing it adds 60 ms to each command and worker.
+"""
 
 import dataclasses
 import inspect
@@ -68,7 +72,7 @@ def convert(annotation: Any, value: Any, where: str, builder: Builder | None = N
     if origin is Annotated:
         value = convert(parts[0], value, where, builder)
         for bounds in parts[1:]:
-            if isinstance(bounds, Range) and value not in bounds:
+            if isinstance(bounds, Range) and value is not None and value not in bounds:
                 raise InputError(f"{where} must be {bounds}, not {value}")
         return value
     if origin is Literal:
@@ -78,8 +82,7 @@ def convert(annotation: Any, value: Any, where: str, builder: Builder | None = N
     if origin in (Union, UnionType):
         return _first_match(parts, value, where, builder)
     if origin in (tuple, list):
-        items = value if isinstance(value, list | tuple) else [value]
-        return origin(convert(parts[0], item, where, builder) for item in items)
+        return origin(_items(parts, value, where, builder))
     if (origin or annotation) in (dict, Mapping):
         return dict(_expect(isinstance(value, Mapping), "a mapping", value, where))
     if annotation is bool:
@@ -99,6 +102,15 @@ def convert(annotation: Any, value: Any, where: str, builder: Builder | None = N
     if builder is not None and inspect.isclass(annotation):
         return builder(annotation, value, where)
     return value
+
+
+def _items(parts: tuple[Any, ...], value: Any, where: str, builder: Builder | None) -> list[Any]:
+    """One value stands for a list of one."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(parts) < 2 or parts[-1] is ...:
+        parts = (parts[:1] or (Any,)) * len(items)
+    _expect(len(items) == len(parts), f"a list of {len(parts)} values", value, where)
+    return [convert(part, item, where, builder) for part, item in zip(parts, items, strict=True)]
 
 
 def _first_match(options: tuple[Any, ...], value: Any, where: str, builder: Builder | None) -> Any:
