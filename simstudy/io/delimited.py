@@ -1,4 +1,8 @@
-"""From rows of cells to a table: the header among titles, and the rows among empty ones."""
+"""From rows of cells to a table: the header among titles, and the rows among empty ones.
+
+`csv` parts the cells. `pandas.read_csv` would silently pad a row that has lost a cell, and both it
+and pyarrow would join the rows between two stray quotes.
+"""
 
 import csv
 import io
@@ -25,7 +29,7 @@ def matches(cells: Sequence[Any], wanted: set[str]) -> int:
 
 
 def delimited(text: str, wanted: set[str]) -> pd.DataFrame:
-    """The separator is the one that parts the wanted names."""
+    """The separator is the one that parts the wanted names; a title misleads `csv.Sniffer`."""
     lines = list(islice(io.StringIO(text[: 1 << 20], newline=""), TOP))
 
     def cells(separator: str) -> list[list[str]]:
@@ -98,7 +102,8 @@ def frame_of(rows: Iterable[Row], wanted: set[str], noun: str) -> pd.DataFrame:
     names = [tidy(_as_text(cell)) for cell in header]
     width, named = len(names), max(j for j, name in enumerate(names) if name) + 1
 
-    def checked() -> Iterator[Row]:
+    def checked() -> Iterator[tuple[Any, ...]]:
+        """Flat tuples, which the garbage collector soon ignores; lists would treble the time."""
         for place, cells in chain(body, filled):
             if len(cells) != width:
                 if 1 < len(cells) < named or any(map(tidy, cells[width:])):
@@ -108,16 +113,16 @@ def frame_of(rows: Iterable[Row], wanted: set[str], noun: str) -> pd.DataFrame:
                     )
                 cells = [*cells, *[""] * width][:width]
             if cells != header:  # files that were joined end to end repeat it
-                yield place, cells
+                yield place, *cells
 
     blocks, count, source = [], 0, checked()
     while block := list(islice(source, max(_BLOCK // width, 1))):
         count += len(block)
         check_size(count, width)
-        places, cells = zip(*block, strict=True)
-        columns = zip(*cells, strict=True)
+        flat = list(chain.from_iterable(block))
+        places, *columns = (flat[j :: width + 1] for j in range(width + 1))
         texts = columns if noun == "line" else (list(map(_as_text, c)) for c in columns)
-        arrays = {j: pd.array(list(c), dtype="string[pyarrow]") for j, c in enumerate(texts)}
+        arrays = {j: pd.array(c, dtype="string[pyarrow]") for j, c in enumerate(texts)}
         blocks.append(pd.DataFrame(arrays, index=pd.Index(places, name=noun)))
     if not blocks:
         raise InputError(f"it has no rows below its header ({noun} {first})")

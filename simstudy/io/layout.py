@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.cohort import Flags
-from simstudy.errors import InputError, unknown
+from simstudy.errors import InputError, counted, unknown  # noqa: F401
 from simstudy.io import options
 
 MAX_ROWS = 1_000_000
@@ -167,7 +167,3 @@ def rows(index: pd.Index, which: Flags, limit: int = 5) -> str:
     labels = index[np.flatnonzero(which)]
     noun = index.name or "row"
     return f"{noun}{'s' if len(labels) > 1 else ''} {some(labels.tolist(), limit)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

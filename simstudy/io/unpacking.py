@@ -63,6 +63,7 @@ def check_workbook(path: Path, sheet: str | None) -> None:
 
 
 def check_parquet(path: Path) -> None:
+    """By the metadata where it can: that takes a millisecond, and a trial load 0.15 s or more."""
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
