@@ -4,17 +4,19 @@ The fitted curves are tabulated, and the table itself is the law that times are 
 that effects are computed from. So the truth is exact, whatever the learner.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logit
 
-from simstudy.cohort import ARMS, Cohort, Flags, Floats, Ints, Sample
+from simstudy.cohort import ARMS, Cohort, Floats, Ints, Sample
+from simstudy.curves import Curves
 from simstudy.errors import FitError
 from simstudy.estimands import Estimand
 from simstudy.identifiers import identified
-from simstudy.methods.base import Classifier, Component, Learner, Model
+from simstudy.methods.base import ArmModels, Classifier, Component, Learner, Model, fit_by_arm
 from simstudy.methods.learners.aft import Lognormal, Weibull
 from simstudy.methods.nuisance.product_limit import LifeTable
 from simstudy.scenarios.piecewise import Piecewise
@@ -79,46 +81,45 @@ class Generator(Component):
         x, treated = cohort.x[rows], cohort.treatment
         propensity = self.treatment.fit(cohort.x, treated, stream(key, "treatment")).predict(x)
 
-        def curves(
-            learner: Learner, sample: Sample, member: Flags, *purpose: str
-        ) -> Callable[[Floats, Floats], Floats]:
-            try:
-                model = _fit(learner, sample.take(member), stream(key, *purpose))
-            except FitError as error:
-                raise FitError(f"{' model of the '.join(purpose)}: {error}") from error
-            training = np.where(member, np.cumsum(member) - 1, -1)[rows]
-            return lambda x, times: _survival(model, x, training, times)
+        ends = [float(cohort.time[treated == arm].max()) for arm in (0, 1)]
+        # Whoever is still followed at the end is censored there, by design and not by chance.
+        lost = ~cohort.event & (cohort.time < np.where(treated, ends[1], ends[0]))
 
-        events = Sample(cohort.x, cohort.time, cohort.event, cohort.names)
-        if pooled:
-            columns = np.column_stack([cohort.x, treated])
-            both = Sample(columns, cohort.time, cohort.event, (*cohort.names, "treatment"))
-            shared = curves(self.outcome, both, np.ones_like(treated), "outcome")
-        outcome, censoring = [], []
-        for arm, name in enumerate(ARMS):
-            member = treated == arm
-            end = float(cohort.time[member].max())
-            knots = _knots(cohort.time[member & cohort.event], end)
+        def fit_outcome(sample: Sample, arm: int) -> Model:
+            return _fit(self.outcome, sample, stream(key, "outcome", f"{ARMS[arm]} arm"))
+
+        def fit_censoring(sample: Sample, arm: int) -> Model:
+            if sample.event.sum() < max(_FEW_CENSORED, 2 * x.shape[1]):
+                return _Marginal(LifeTable.of(sample.time, sample.event).curves())
+            return _fit(self.censoring, sample, stream(key, "censoring", f"{ARMS[arm]} arm"))
+
+        with _naming("outcome model: " if pooled else "outcome model of the "):
             if pooled:
-                survival = shared(np.column_stack([x, np.full(len(x), float(arm))]), knots)
+                columns = np.column_stack([cohort.x, treated])
+                both = Sample(columns, cohort.time, cohort.event, (*cohort.names, "treatment"))
+                shared, everyone = (
+                    _fit(self.outcome, both, stream(key, "outcome")),
+                    np.arange(len(both)),
+                )
+                events = ArmModels(shared, shared, (everyone, everyone))
             else:
-                survival = curves(self.outcome, events, member, "outcome", f"{name} arm")(x, knots)
-            hazard = _cumulative(survival)
+                events = fit_by_arm(cohort, fit_outcome)
+        with _naming("censoring model of the "):
+            losses = fit_by_arm(replace(cohort, event=lost), fit_censoring)
+
+        outcome, censoring = [], []
+        for arm, end in enumerate(ends):
+            member = treated == arm
+            knots = _knots(cohort.time[member & cohort.event], end)
+            given = np.column_stack([x, np.full(len(x), float(arm))]) if pooled else x
+            hazard = _cumulative(_survival(events, arm, given, rows, knots))
             # Past the follow-up each subject keeps their mean hazard.
             tail = np.maximum(hazard[:, -1].astype(np.float64), 1e-3) / end
             outcome.append(Piecewise(np.append(0.0, knots), hazard, tail))
 
-            # Whoever is still followed at the end is censored there, by design and not by chance.
-            lost = member & ~cohort.event & (cohort.time < end)
-            knots = _knots(cohort.time[lost], end)
-            if lost.sum() < max(_FEW_CENSORED, 2 * x.shape[1]):
-                overall = LifeTable.of(cohort.time[member], lost[member]).curves()
-                survival = np.repeat(overall.survival(knots), len(x), axis=0)
-            else:
-                losses = Sample(cohort.x, cohort.time, lost, cohort.names)
-                fitted = curves(self.censoring, losses, member, "censoring", f"{name} arm")
-                survival = fitted(x, knots)
-            censoring.append(Piecewise(np.append(0.0, knots), _cumulative(survival), None))
+            knots = _knots(cohort.time[member & lost], end)
+            hazard = _cumulative(_survival(losses, arm, x, rows, knots))
+            censoring.append(Piecewise(np.append(0.0, knots), hazard, None))
         laws = (outcome[0], outcome[1]), (censoring[0], censoring[1])
         return Subjects(x, logit(propensity), *laws)
 
@@ -130,7 +131,28 @@ def _fit(learner: Learner, sample: Sample, rng: np.random.Generator) -> Model:
     return learner.fit(sample, rng)
 
 
-def _survival(model: Model, x: Floats, training: Ints, times: Floats) -> Floats:
+@dataclass(frozen=True)
+class _Marginal(Model):
+    """One curve for everyone."""
+
+    curve: Curves
+
+    def predict(self, x: Floats) -> Curves:
+        return self.curve.take(np.zeros(len(x), dtype=np.intp))
+
+
+@contextmanager
+def _naming(model: str) -> Iterator[None]:
+    try:
+        yield
+    except FitError as error:
+        raise FitError(f"{model}{error}") from error
+
+
+def _survival(models: ArmModels, arm: int, x: Floats, rows: Ints, times: Floats) -> Floats:
+    """Under one arm, the curves of these `rows` of the cohort, whose covariates are `x`."""
+    assert models.training
+    model, training = (models.control, models.treated)[arm], models.training[arm][rows]
     blocks = (slice(at, at + model.block) for at in range(0, len(x), model.block))
     return np.vstack([model.predict_own(x[b], training[b]).survival(times) for b in blocks])
 

@@ -25,7 +25,7 @@ from simstudy.scenarios.generator import KNOTS, Generator, Resampled
 from simstudy.scenarios.model import choose
 from simstudy.scenarios.process import Columns, Settings, with_size
 from simstudy.scenarios.subjects import Subjects
-from simstudy.scenarios.table_settings import ROLES, TableProcess, layout_of, version
+from simstudy.scenarios.table_settings import ROLES, TableProcess, layout_of
 from simstudy.settings import construct, convert
 from simstudy.streams import digest
 
@@ -118,7 +118,9 @@ def _source(settings: Settings) -> _Source:
         )
     path = Path(settings["cohort"]).expanduser().resolve()
     sheet, encoding = settings.get("sheet"), settings.get("encoding")
-    return _read(path, layout_of(settings), sheet, encoding, version(path))
+    status = path.stat() if path.is_file() else None
+    version = status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _read(path, layout_of(settings), sheet, encoding, version)
 
 
 @lru_cache(maxsize=4)

@@ -15,6 +15,9 @@ from simstudy.methods.identity import Code
 from simstudy.settings import Range, convert
 from simstudy.truth import Truth
 
+#: Keys of a scenario's file that give a study's defaults, and are not settings of the model.
+STUDY_DEFAULTS = ("target", "estimand", "horizon", "quantile")
+
 Settings: TypeAlias = Mapping[str, Any]
 #: A scenario's entry in run.json.
 Record: TypeAlias = Mapping[str, Any]

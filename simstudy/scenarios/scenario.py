@@ -13,12 +13,10 @@ from simstudy.methods.base import Method
 from simstudy.methods.identity import Code, parts
 from simstudy.scenarios.formulas import Formulas
 from simstudy.scenarios.model import choose
-from simstudy.scenarios.process import Process, Record, Sampler, Settings
+from simstudy.scenarios.process import STUDY_DEFAULTS, Process, Record, Sampler, Settings
 from simstudy.streams import stream
 from simstudy.truth import Truth
 
-#: Keys of a scenario's file that give a study's defaults, and are not settings of the model.
-STUDY_DEFAULTS = ("target", "estimand", "horizon", "quantile")
 #: A scenario has one of these keys, which says where its cohorts come from.
 SOURCES = ("model", "function", "files")
 
@@ -322,7 +320,7 @@ def _process(catalog: Catalog, name: Any, key: str, source: Any) -> tuple[str, P
     if key == "files":
         from simstudy.scenarios.files import Files
 
-        return (name := str(name or "files")), Files(name, source)
+        return (name := str(name or "files")), Files.of(name, source)
     name = str(name or "model")
     if isinstance(source, Mapping) and "fitted" in source:
         from simstudy.scenarios.plasmode import Plasmode

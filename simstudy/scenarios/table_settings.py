@@ -1,7 +1,6 @@
 """The settings that say how a user's table is read, for plasmodes and for scenarios from files."""
 
 import json
-from pathlib import Path
 from typing import Any, ClassVar
 
 from simstudy.errors import InputError
@@ -42,12 +41,6 @@ def layout_of(settings: Settings) -> Layout:
     stated |= {key: settings[key] for key in ("decimal", "drop_invalid") if key in settings}
     stated |= {key: _as_list(settings[key]) for key in LISTS if key in settings}
     return Layout(**stated, style="scenario")
-
-
-def version(path: Path) -> object:
-    """Changes when the file does, so that what was read from it can be kept until then."""
-    status = path.stat() if path.is_file() else None
-    return status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _as_text(items: list[Any], key: str) -> str:
