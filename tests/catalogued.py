@@ -4,8 +4,9 @@ import importlib.util
 
 import pytest
 
+from simstudy.config import plugins
 from simstudy.config.catalog import Catalog
-from simstudy.methods import registry
+from simstudy.methods.adapters.function import class_for
 
 PAPER = (
     *("aft_lognormal", "aft_weibull", "cox", "aft_bart_sp", "aft_bart_np", "aft_bart_np_ps"),
@@ -17,7 +18,8 @@ def methods_of(kind):
     """The name of each built-in method of that kind; one that lacks its extra is skipped."""
     catalog, cases = Catalog(), []
     for name in catalog.files("method"):
-        cls = registry.load_class(catalog, catalog.load("method", name)["_target_"], name)
+        target = plugins.load(catalog, catalog.load("method", name)["_target_"], name)
+        cls = target if isinstance(target, type) else class_for(target, name)
         if issubclass(cls, kind):
             lacking = not all(map(importlib.util.find_spec, cls.extras))
             cases.append(pytest.param(name, marks=pytest.mark.skipif(lacking, reason="an extra")))

@@ -1,15 +1,13 @@
 """From whatever a user gives as a method to the object that does the work."""
 
-import inspect
 from typing import Any
 
-from simstudy.config import plugins
 from simstudy.config.catalog import Catalog
 from simstudy.methods import components
 from simstudy.methods.adapters import function
 from simstudy.methods.components import C, definition, describe, merged, names
 
-__all__ = ["build", "definition", "describe", "load_class", "merged", "names"]
+__all__ = ["build", "definition", "describe", "merged", "names"]
 
 
 def build(catalog: Catalog, spec: Any, kind: type[C], where: str = "") -> C:
@@ -28,9 +26,3 @@ def build(catalog: Catalog, spec: Any, kind: type[C], where: str = "") -> C:
         Starts the message of an InputError.
     """
     return components.build(catalog, spec, kind, where, function.adapt)
-
-
-def load_class(catalog: Catalog, target: Any, where: str) -> type:
-    """The class that `_target_` names, or the one that serves the function that it names."""
-    found = plugins.load(catalog, target, where)
-    return found if inspect.isclass(found) else function.class_for(found, where)

@@ -16,7 +16,7 @@ from simstudy.methods.learners.networks.training import Adam, Dropout, glorot, i
 _SMALL = 250
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)  # frozen, so that a frozen learner satisfies it
 class Training(Protocol):
     """The settings of `BrierNetworks` that training reads."""
 
