@@ -56,8 +56,8 @@ PUBLIC = {
     "Reports": {
         "report": "write_report",
         "report.extensions": "Extension",
-        "report.run": "Run",
-        "render.table": "Table with_error",
+        "report.run": "Run:pairs,value,title,only,where",
+        "render.table": "Table:markdown,latex,csv with_error",
     },
     "Settings": {"settings": "Range"},
     "Errors": {"errors": "InputError FitError FunctionError RunError DataWarning unknown"},
@@ -66,8 +66,9 @@ PUBLIC = {
 _INTRODUCTION = """\
 # API reference
 
-These are the public names of the package; any other may change without notice. The page is written
-from the docstrings by `make tables`, so `help()` shows the same text.
+These are the package's public functions and classes. The page is written from their docstrings by
+`make tables`, so `help()` shows the same text. The metrics here are those that a study adds by
+name; [the standard ones](metrics.md) need no asking for.
 """
 _HEADING = re.compile(r"^([A-Z][A-Za-z ]+)\n-{3,}\n", re.MULTILINE)
 _MEMBERS = (FunctionType, classmethod, staticmethod, property, cached_property)
