@@ -26,7 +26,9 @@ def ranking(estimate, truth):
 
 
 def Größe(estimate, truth):
-    return 1.0 if truth[0] > 0 else np.nan
+    if truth[0] < 0:
+        raise simstudy.FitError("undefined here")
+    return 1.0
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,7 @@ def report(tmp_path_factory):
     simstudy.run(
         scenario={"function": draw, "n": [40, 80]},
         methods={"Half": {"method": guess, "factor": 0.5}, "Nil": {"method": guess, "factor": 0.1}},
+        estimand="median",
         metrics=["calibration_slope", ranking, Größe],
         **{"replications": 6, "test_n": 200, "jobs": 1, "report": False, "out": folder},
     )
