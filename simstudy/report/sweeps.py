@@ -23,7 +23,7 @@ _MOST_LOOPS = 8
 Pairs = Sequence[tuple[str, str]]
 
 
-class Sweep(NamedTuple):
+class SweepLines(NamedTuple):
     setting: str
     levels: Sequence[Any]
     #: For each line and level, the scenarios and methods that its point averages.
@@ -36,7 +36,7 @@ def _without(settings: Mapping[str, Any], key: str) -> tuple[tuple[str, Any], ..
     return tuple(item for item in settings.items() if item[0] != key)
 
 
-def _scenario_sweep(run: Run, key: str) -> Sweep | None:
+def _scenario_sweep(run: Run, key: str) -> SweepLines | None:
     """Compares only scenarios that differ in this one setting, so that no other confounds it."""
     groups: dict[Any, dict[Any, str]] = defaultdict(dict)
     for scenario in run.scenarios:
@@ -69,7 +69,7 @@ def _scenario_sweep(run: Run, key: str) -> Sweep | None:
     if absent := [m for m in run.only(view.scenarios).methods if m not in methods]:
         caption += f" Not drawn, for want of results in all of them: {listed(absent)}."
     looks = {run.label(m): run.looks[m] for m in methods}
-    return Sweep(key, levels, lines, looks, caption + view.footnote)
+    return SweepLines(key, levels, lines, looks, caption + view.footnote)
 
 
 def _given(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -107,7 +107,7 @@ def _numeric(levels: Sequence[Any]) -> bool:
     return all(isinstance(v, int | float) and not isinstance(v, bool) for v in levels)
 
 
-def _method_sweeps(run: Run) -> Iterator[Sweep]:
+def _method_sweeps(run: Run) -> Iterator[SweepLines]:
     for key, lines in _method_lines(run).items():
         levels = list(dict.fromkeys(level for line in lines.values() for level in line))
         levels = sorted(levels) if _numeric(levels) else levels
@@ -121,7 +121,7 @@ def _method_sweeps(run: Run) -> Iterator[Sweep]:
             caption = f"At {run.only(scenarios).shared}."
             if len(scenarios) > 1:
                 caption += f" A point is the mean over {len(scenarios):,} scenarios."
-            yield Sweep(key, levels, points, style.looks(lines), caption)
+            yield SweepLines(key, levels, points, style.looks(lines), caption)
 
 
 def point(run: Run, pairs: Pairs, metric: str) -> tuple[float, float]:
@@ -152,7 +152,7 @@ def _level_axis(axes: Any, levels: Sequence[Any], numeric: bool, letters: int) -
         axes.set_xticks(places, labels, rotation=90 * (max(map(len, labels)) + 1 > room))
 
 
-def _sweep_figure(run: Run, sweep: Sweep, name: str, folded: bool) -> Figure:
+def _sweep_figure(run: Run, sweep: SweepLines, name: str, folded: bool) -> Figure:
     lines = dict(list(sweep.lines.items())[: panels.MOST_LINES])
     points = {
         metric: np.array([[point(run, pairs, metric) for pairs in line] for line in lines.values()])
