@@ -36,8 +36,8 @@ from simstudy.streams import digest
 from simstudy.truth import Truth
 
 _TRUTHS = ("true_effect", "true_propensity")
-_OPTIONS = (*ROLES, *_TRUTHS, "sheet", "encoding", "decimal")
-_OPTIONS += tuple(key for key in LISTS if key != "independent")
+_LISTS = [key for key in LISTS if key != "independent"]
+_OPTIONS = (*ROLES, *_TRUTHS, "sheet", "encoding", "decimal", *_LISTS)
 
 
 @contextmanager

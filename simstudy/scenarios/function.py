@@ -81,6 +81,8 @@ class FunctionSampler(Sampler):
     call: Call
     n: int
     schema: Schema
+    #: The size of test set that it is already known to give.
+    tested: int | None = None
     curves: ClassVar[bool] = False
 
     @classmethod
@@ -134,6 +136,8 @@ class FunctionSampler(Sampler):
         A line is fitted to the true effects of half a cohort. However badly it fits, it misses
         the other half by as much as it misses a test set from the same model.
         """
+        if n == self.tested:
+            return
         from scipy.stats import mannwhitneyu
 
         misses: list[Floats] = []
@@ -174,7 +178,11 @@ class FunctionSampler(Sampler):
             return frames.pooled_mean(found)
 
     def record(self, stored: Record) -> dict[str, Any]:
-        return {"covariates": [name for name, _ in self.schema.columns]}
+        record: dict[str, Any] = {"covariates": [name for name, _ in self.schema.columns]}
+        if all(isinstance(name, str | int) for name in self.schema.levels):
+            levels = [[name, known and list(known)] for name, known in self.schema.levels.items()]
+            record["schema"] = {"levels": levels, "propensities": self.schema.propensities}
+        return record
 
 
 def _same(first: pd.DataFrame, second: pd.DataFrame) -> bool:
@@ -247,9 +255,10 @@ class Function(Process):
             )
         if annotation in (int, "int"):
             return convert(int, value, f"scenario.{key}")
-        number = value if value in (np.inf, -np.inf) else convert(float, value, f"scenario.{key}")
+        infinite = value in (np.inf, -np.inf)
+        number = float(value if infinite else convert(float, value, f"scenario.{key}"))
         fractional = isinstance(own, float) or annotation in (float, "float")
-        return number if fractional or not number.is_integer() else int(value)
+        return number if fractional or not number.is_integer() else int(number)
 
     def _call(self, settings: Settings) -> Call:
         for key, parameter in self._parameters.items():
@@ -259,6 +268,17 @@ class Function(Process):
                 )
         own = {key: value for key, value in settings.items() if key not in ("n", "hidden")}
         return Call(self.function, own, self._asks)
+
+    def recall(
+        self, settings: Settings, estimand: Estimand, stored: Record, test_n: int | None
+    ) -> bool:
+        if "schema" not in stored:
+            return False
+        levels = {name: known and tuple(known) for name, known in stored["schema"]["levels"]}
+        schema = Schema(levels, stored["schema"]["propensities"])
+        sampler = FunctionSampler(self._call(settings), settings["n"], schema, test_n)
+        self._samplers[self.fingerprint(settings), estimand] = sampler
+        return True
 
     def columns(self, settings: Settings, estimand: Estimand) -> Columns:
         return self.sampler(settings, estimand, self.fingerprint(settings)).schema.columns

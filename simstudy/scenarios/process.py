@@ -153,6 +153,12 @@ class Process(ABC):
     @abstractmethod
     def sampler(self, settings: Settings, estimand: Estimand, fingerprint: str) -> Sampler: ...
 
+    def recall(
+        self, settings: Settings, estimand: Estimand, stored: Record, test_n: int | None
+    ) -> bool:
+        """Take from a record what trying a user's function would show. False if it lacks that."""
+        return False
+
     def continues(self, settings: Settings, stored: Record) -> bool:
         """As `Sampler.continues`, for the sampler at these settings."""
         return False

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import simstudy
 from simstudy import limits
 from simstudy.config import formulas
 from simstudy.config.catalog import Catalog
 from simstudy.curves.families import FAMILIES
+from simstudy.estimands import Estimand
+from simstudy.methods.nuisance.product_limit import LifeTable
 from simstudy.scenarios.scenario import Template
 from simstudy.study.planning.study import RUN_KEYS
 from tests.run_support import ROOT, project_fixture  # noqa: F401
@@ -22,7 +25,7 @@ def page(name):
 
 def test_the_examples_run(project):
     text = page("add-a-scenario")
-    for name, content in re.findall(r"```yaml\n# (\S+)\n(.*?)```", text, re.DOTALL):
+    for name, content in re.findall(r"```(?:yaml|python)\n# (\S+)\n(.*?)```", text, re.DOTALL):
         project.write(name, content)
     outputs = []
     for command in re.findall(r"^simstudy (.*)", text.replace("\\\n", ""), re.MULTILINE):
@@ -31,8 +34,21 @@ def test_the_examples_run(project):
         assert code == 0, err
         outputs.append(out)
     assert "80 fits (80 new), 0 failed" in outputs[1]
-    assert "58 fits (58 new), 0 failed" in outputs[2]
-    assert "70 fits (12 new), 0 failed" in outputs[3]
+    assert "12 fits (12 new), 0 failed" in outputs[2]
+    assert "2 fits (2 new), 0 failed" in outputs[5]
+    assert "3 fits (1 new), 0 failed" in outputs[7]
+    assert "58 fits (58 new), 0 failed" in outputs[8]
+    assert "70 fits (12 new), 0 failed" in outputs[9]
+
+    # The function's truth is that of its times: Kaplan-Meier, weighted by the true propensity.
+    cured = simstudy.simulate("scenario=cured", "scenario.n=40000")
+    weights = 1 / np.where(cured.treatment, cured.true_propensity, 1 - cured.true_propensity)
+    table = LifeTable.of(
+        cured.time.to_numpy(), cured.event.to_numpy() == 1, weights, cured.treatment.to_numpy(), 2
+    )
+    control, treated = table.curves().value(Estimand("rmst", 3))
+    # Four standard errors of a difference of two means of 20,000, with an SD of about 1.1.
+    assert treated - control == pytest.approx(cured.true_effect.mean(), abs=0.045)
 
     cohort = pd.read_csv("simulated.csv")
     # Four standard errors of a share among 5,000.

@@ -123,7 +123,10 @@ def test_a_released_run_keeps_its_scenario_id_and_law(tmp_path, monkeypatch):
     load_gbsg2().to_csv("gbsg2.csv", index=False)
     command = ["scenario=plasmode", *words("gbsg2.csv"), "methods=[cox]"]
     (cell,) = make_plan(read_overrides(command)).conditions
-    assert (cell.id, cell.scenario.fingerprint) == ("c089fcdb7316", "cb4d20aba7a61b4d3a21e339e27dd908")
+    assert (cell.id, cell.scenario.fingerprint) == (
+        "c089fcdb7316",
+        "cb4d20aba7a61b4d3a21e339e27dd908",
+    )
 
 
 def test_a_covariate_called_time_is_not_overwritten(tmp_path):
