@@ -43,6 +43,7 @@ class _Refits:
         config_dir: str | None,
         **wanted: Any,
     ) -> None:
+        self._catalog = replay.catalog_of(folder, manifest, config_dir)
         self._scenarios, self._setups, self._jobs = {}, {}, {}
         for item in (item for item in manifest["series"] if item["id"] in series):
             key, label = item["scenario"], manifest["methods"][item["method"]]["label"]
@@ -52,18 +53,21 @@ class _Refits:
                 raise InputError(
                     f"the effects of {label} were not kept, and it cannot be fitted again: {error}"
                 ) from None
-            catalog = replay.catalog_of(folder, manifest, config_dir)
-            if key not in self._setups:
-                self._setups[key] = parcel.pack(replace(setup, **wanted), catalog)
-            self._scenarios[item["id"]], self._jobs[item["id"]] = key, parcel.pack(job, catalog)
+            self._scenarios[item["id"]], self._setups[key] = key, replace(setup, **wanted)
+            self._jobs[item["id"]] = parcel.pack(job, self._catalog)
 
     def batches(self, replications: Mapping[int, Ints | list[int]]) -> Iterator[Batch]:
         jobs = defaultdict(list)
         for series, numbers in replications.items():
             for number in numbers:
                 jobs[int(number), self._scenarios[series]].append((series, self._jobs[series]))
-        for (number, scenario), due in sorted(jobs.items()):
-            yield Batch(self._setups[scenario], number, tuple(due), None)
+        packed = {}
+        for (number, key), due in sorted(jobs.items()):
+            setup = self._setups[key]
+            if key not in packed or setup.scenario.replications:  # a file travels with its batch
+                scenario = setup.scenario.for_worker(number)
+                packed[key] = parcel.pack(replace(setup, scenario=scenario), self._catalog)
+            yield Batch(packed[key], number, tuple(due), None)
 
 
 def score(

@@ -281,6 +281,14 @@ def test_a_refined_average_truth_is_used_for_every_fit(project):
     assert fits.truth[0] != first.truth[0] and fits.truth_seen.equals(fits.truth)
 
 
+def test_fits_to_files_are_made_again_for_their_scores(project):
+    for number in (1, 2):
+        draw(40, np.random.default_rng(number)).to_csv(f"rep{number}.csv", index=False)
+    results = simstudy.run(**OWN | {"scenario": {"files": "rep*.csv"}, "keep": "scores"})
+    assert results.score("mine.mae").value[0] == pytest.approx(1)
+    np.testing.assert_allclose(results.effects("shifted", 2).x, pd.read_csv("rep2.csv").x)
+
+
 def test_the_choice_of_a_fit_is_checked(project):
     results = project.run(
         "methods=[probe] methods.probe.act=refuse methods.probe.at=[2] replications=2 scenario.n=50,60"
@@ -298,7 +306,7 @@ def test_the_choice_of_a_fit_is_checked(project):
             results.effects(**{"method": "probe"} | arguments)
 
 
-def test_kept_effects_are_small_and_survive_everything_but_their_own_replacement(project):
+def test_kept_effects_are_small_and_survive_all_but_their_own_replacement(project):
     words = f"{BOTH} keep=effects"
     results = project.run(f"{words} {METRICS}")
     # Each of 60 subjects has a truth, an estimate from each method, and the probe's two limits.

@@ -382,7 +382,7 @@ def _in_mid_replace(held: Holdings, table: Inventory) -> bool:
     """The first release rewrote run.json first, so its tables could be of a version given up."""
     if table.manifest or held.vouched or held.temporary or held.journal.exported:
         return False
-    replaced = any("replace=true" in command["words"] for command in held.manifest["commands"])
+    replaced = any("replace=true" in str(c["words"]).lower() for c in held.manifest["commands"])
     return replaced and held.journal.counts().keys() <= set(held.ids.values())
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from simstudy.errors import InputError, RunError
-from simstudy.report import build
+from simstudy.report.run import Run
 from simstudy.study.execution import runner
 from simstudy.study.storage import tables
 from simstudy.study.storage.journal import Journal
@@ -113,7 +113,7 @@ def test_a_report_needs_only_whole_tables(project, damage):
     DAMAGE[damage][0]()
     before = contents()
     refresh(RUN)
-    run = build.read(RUN)
+    run = Run.read(RUN)
     assert run.counts(run.pairs) == (4, 1) and contents() == before
 
 
@@ -214,7 +214,7 @@ def test_what_cannot_be_settled_is_refused_and_left_alone(project):
         (lambda: first_release("run.json"), "no other file there has a copy"),
         (lambda: first_release(None), "but no run.json"),
         (interrupted_replace, "an interrupted replace=true"),
-        (lambda: edit_manifest(lambda m: m.update(format_version=2)), "has format version 2"),
+        (lambda: edit_manifest(lambda m: m.update(format_version=3)), "has format version 3"),
     ]:
         for command in (f"run {TINY} methods=[probe] replications=4 replace=true", "report run"):
             start_afresh(saved)
