@@ -13,6 +13,7 @@ from simstudy.files import replacing
 from simstudy.render.terminal import say
 from simstudy.settings import convert
 from simstudy.study.execution.pilot import dry_run_lines
+from simstudy.study.execution.probe import probe
 from simstudy.study.execution.replay import remember
 from simstudy.study.execution.runner import execute
 from simstudy.study.planning import grid
@@ -30,7 +31,7 @@ _SIMULATE_KEYS = ("scenario", *ESTIMAND_KEYS, "seed", "replication", "out", "rep
 
 def run_study(study: Study) -> tuple[Plan, int]:
     """Run a study or its dry run; return the plan and the number of fits that were stored."""
-    plan = located(continued(make_plan(study)))
+    plan = located(continued(make_plan(study, probe)))
     if plan.options.dry_run:
         say(*dry_run_lines(plan))
         return plan, 0

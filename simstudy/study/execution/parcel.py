@@ -79,6 +79,11 @@ def pack(contents: Job | Setup, catalog: Catalog) -> bytes:
         parts: list[Any] = [contents.scenario, *contents.metrics]
         codes = [part.code for part in parts if part.code]
         name = " or ".join(part.name for part in parts if part.code) or contents.scenario.name
+    return pack_code(name, contents, codes, catalog)
+
+
+def pack_code(name: str, contents: Any, codes: list[Code], catalog: Catalog) -> bytes:
+    """As `pack`, for anything that holds the user's functions of these `codes`."""
     by_value = [module.__name__ for module in plugin_modules(catalog)]
     try:
         pickled = pickling.dumps(contents, set(by_value).union(*(c.by_value for c in codes)))

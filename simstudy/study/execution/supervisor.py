@@ -37,7 +37,7 @@ def _spare_cache() -> "tempfile.TemporaryDirectory[str] | None":
     return tempfile.TemporaryDirectory(prefix="simstudy-", ignore_cleanup_errors=True)
 
 
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     with _starting:
         spare = _spare_cache()
     # The worker sees the modules that we see, and nothing from its working folder.
@@ -111,7 +111,7 @@ class Supervisor:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     pass_fds=held,
-                    env=_environment(),
+                    env=environment(),
                     start_new_session=True,
                 )
             return None if self.closed else self._process

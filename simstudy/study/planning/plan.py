@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from simstudy.config.catalog import Catalog
 from simstudy.errors import InputError, unknown
@@ -155,7 +156,19 @@ class Plan:
         return Path("runs", f"{name}{tested}-{design[:8]}")
 
 
-def make_plan(study: Study) -> Plan:
+class Probed(NamedTuple):
+    """A user's scenario function, whose columns only a call can show."""
+
+    template: Template
+    settings: dict[str, Any]
+    estimand: Estimand
+
+
+#: Finds out those columns ahead of the planner, given the study's name too.
+Probe: TypeAlias = Callable[[list[Probed], str | None, Options, Catalog], None]
+
+
+def make_plan(study: Study, probe: Probe | None = None) -> Plan:
     choices = Choices.of(study)
     catalog, name = choices.catalog, choices.single("study")
     where = f"study {name}" if name is not None else ""
@@ -191,34 +204,14 @@ def make_plan(study: Study) -> Plan:
     metrics = tuple(build_all(catalog, specs, target))
 
     # The quick checks of every point come before the first calibration, which is slower.
-    asked: dict[tuple[str, str], tuple[grid.Point, Estimand, LabelledMethod, SampleSizes]] = {}
-    for point, listed in zip(points, methods, strict=True):
-        most = point.template.replications(point.settings)
-        most = most or (_MOST_REPLICATIONS if options.target_mcse else None)
-        room = {"replications": most} if most else {}
-        sizes = construct(SampleSizes, room | _stated(SIZE_KEYS, point.block, choices), "")
-        for estimand in grid.estimands(point, choices):
-            condition = condition_id(point.template, point.settings, estimand)
-            for labelled in listed:
-                before = asked.setdefault(
-                    (condition, labelled.label), (point, estimand, labelled, sizes)
-                )
-                if (before[2].fingerprint, before[3].bootstrap) != (
-                    labelled.fingerprint,
-                    sizes.bootstrap,
-                ):
-                    raise InputError(
-                        f"two blocks give {labelled.label!r} different settings in one scenario"
-                    )
-                if sizes.replications > before[3].replications:
-                    asked[condition, labelled.label] = (point, estimand, labelled, sizes)
-            if len(asked) > MAX_FITS // 100:
-                raise InputError(
-                    f"the study has over {MAX_FITS // 100:,} pairs of scenario and method"
-                )
-    grid.check_count(len({condition for condition, _ in asked}), "the study")
-    if (fits := sum(item[3].replications for item in asked.values())) > MAX_FITS:
-        raise InputError(f"the study has {fits:,} fits; the limit is {MAX_FITS:,}")
+    asked = _requests(points, methods, choices, options)
+    functions = {
+        condition: Probed(point.template, point.settings, estimand)
+        for (condition, _), (point, estimand, *_) in asked.items()
+        if point.template.process.code
+    }
+    if probe and functions:
+        probe(list(functions.values()), name, options, catalog)
     visible: dict[str, tuple[str, ...]] = {}
     for (condition, label), (point, estimand, labelled, _) in asked.items():
         if condition not in visible:
@@ -246,6 +239,48 @@ def make_plan(study: Study) -> Plan:
     return Plan(
         name, description, target, options, tuple(series), catalog, metrics, words, python, exhibits
     )
+
+
+class _Request(NamedTuple):
+    point: grid.Point
+    estimand: Estimand
+    labelled: LabelledMethod
+    sizes: SampleSizes
+
+
+def _requests(
+    points: list[grid.Point],
+    methods: list[list[LabelledMethod]],
+    choices: Choices,
+    options: Options,
+) -> dict[tuple[str, str], _Request]:
+    """By the condition's id and the method's label, within the limits."""
+    asked: dict[tuple[str, str], _Request] = {}
+    for point, listed in zip(points, methods, strict=True):
+        most = point.template.replications(point.settings)
+        most = most or (_MOST_REPLICATIONS if options.target_mcse else None)
+        room = {"replications": most} if most else {}
+        sizes = construct(SampleSizes, room | _stated(SIZE_KEYS, point.block, choices), "")
+        for estimand in grid.estimands(point, choices):
+            condition = condition_id(point.template, point.settings, estimand)
+            for labelled in listed:
+                request = _Request(point, estimand, labelled, sizes)
+                before = asked.setdefault((condition, labelled.label), request)
+                same = before.labelled.fingerprint == labelled.fingerprint
+                if not same or before.sizes.bootstrap != sizes.bootstrap:
+                    raise InputError(
+                        f"two blocks give {labelled.label!r} different settings in one scenario"
+                    )
+                if sizes.replications > before.sizes.replications:
+                    asked[condition, labelled.label] = request
+            if len(asked) > MAX_FITS // 100:
+                raise InputError(
+                    f"the study has over {MAX_FITS // 100:,} pairs of scenario and method"
+                )
+    grid.check_count(len({condition for condition, _ in asked}), "the study")
+    if (fits := sum(item.sizes.replications for item in asked.values())) > MAX_FITS:
+        raise InputError(f"the study has {fits:,} fits; the limit is {MAX_FITS:,}")
+    return asked
 
 
 def _check_scenarios(series: list[Series], options: Options) -> None:

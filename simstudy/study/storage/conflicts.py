@@ -63,12 +63,10 @@ def replacement(stored: Manifest, counts: dict[int, int], plan: Plan) -> Replace
                 f"{plan.folder} holds results with {key}={stored[key]}, not {value}; add "
                 f"{key}={stored[key]} to extend them, or choose another folder with out="
             )
-    estimands = defaultdict(list)
-    for record in stored["scenarios"].values():
-        estimands[record["name"], record["law"]].append(estimand_of(record))
-    for condition in plan.conditions:
+    for condition in (c for c in plan.conditions if c.scenario.one_effect):
         scenario = condition.scenario
-        known = estimands[scenario.name, scenario.fingerprint]
+        records = (r for r in stored["scenarios"].values() if r["name"] == scenario.name)
+        known = [estimand_of(r) for r in records if scenario.continuing(r).fingerprint == r["law"]]
         scenario.check_estimands([condition.estimand, *known])
     reasons, named = _stale(stored, plan)
     if not reasons:

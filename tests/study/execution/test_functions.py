@@ -1,9 +1,11 @@
 """A user's functions, from a script or a prompt: on workers, in a trial, and after the run."""
 
 import json
+import os
 import re
 import shutil
 import sys
+import time
 import types
 
 import numpy as np
@@ -132,6 +134,18 @@ def test_a_plugin_of_the_first_release_can_be_renamed(project, monkeypatch):
     assert simstudy.run(*words["words"]).replications.seconds.equals(before.seconds)
 
 
+def test_a_scenario_is_tried_apart_and_not_again_on_a_resume(project, prompt):
+    logged = 'open("calls", "a").write(f"{__import__(\'os\').getpid()} "); x = rng'
+    draw = prompt(FUNCTIONS.replace("x = rng", logged)).draw
+    keywords = {"methods": "cox", "estimand": "median", "replications": 1, "test_n": 9, "jobs": 1}
+    simstudy.run(scenario={"function": draw, "n": 30}, **keywords)
+    (callers,) = project.lines("calls")
+    simstudy.run(scenario={"function": draw, "n": 30}, **keywords)
+    assert project.lines("calls") == [callers] and str(os.getpid()) not in callers
+    with pytest.raises(InputError, match=r"<lambda> ended its process \(exit code 3\)"):
+        simstudy.run(scenario={"function": lambda n: os._exit(3), "n": 30}, **keywords)
+
+
 def short(new):
     return np.zeros(len(new) - 1)
 
@@ -162,9 +176,6 @@ def test_a_failure_a_crash_or_a_hang_in_the_trial_costs_one_fit(project, monkeyp
     log = str(project.folder / "calls")
 
     def unlucky(new, how):
-        import os
-        import time
-
         with open(f"{log}-{how}", "a") as file:
             first = not file.tell()
             file.write(".")
