@@ -69,12 +69,12 @@ class Reader:
 
     def _places(self, table: InputTable) -> dict[str, int]:
         """The position of the time, the event, the treatment and each truth that is there."""
-        present = {fold(name) for name in table.frame.columns}
-        places = {
-            key: position(table.frame, self.options.get(key, key), f"scenario.{key}")
-            for key in (*frames.REQUIRED, "true_propensity", frames.AVERAGE)
-            if key in frames.REQUIRED or key in self.options or key in present
-        }
+        # R and spreadsheets respell true_effect as true.effect or True Effect.
+        spelt = {re.sub(r"[. ]", "_", fold(name)): name for name in table.frame.columns}
+        names = {key: spelt[key] for key in (*_TRUTHS, frames.AVERAGE) if key in spelt}
+        names = {key: key for key in frames.REQUIRED} | names
+        names |= {key: self.options[key] for key in (*ROLES, *_TRUTHS) if key in self.options}
+        places = {k: position(table.frame, name, f"scenario.{k}") for k, name in names.items()}
         if len(set(places.values())) < len(places):
             raise InputError(f"{some(places, 6)} must be different columns")
         return places

@@ -113,7 +113,8 @@ def test_a_fault_in_any_file_names_it_and_the_cause(project, change, cause):
 def test_other_formats_names_and_spellings_give_the_same_cohort(project):
     write(1)
     clean, frame = arrays(built()), simstudy.simulate("scenario=tiny")
-    frame.to_parquet("a.parquet")
+    respelt = {"true_effect": "True Effect", "true_propensity": "true.propensity"}
+    frame.rename(columns=respelt).to_parquet("a.parquet")
     frame.to_stata("a.dta", write_index=False)
     np.testing.assert_array_equal(arrays(built("a.parquet")), clean)
     np.testing.assert_array_equal(arrays(built("a.dta")), clean)
