@@ -159,7 +159,8 @@ def redrawn(manifest: Manifest, key: str, scenario: Scenario, fit: dict[str, Any
     estimand, seed = estimand_of(manifest["scenarios"][key]), manifest["seed"]
     setup = Setup(scenario, estimand, manifest["target"], seed, test_n=manifest.get("test_n"))
     replication = Replication(setup, fit["replication"])
-    if differ(fit, shares := replication.describe(), *shares):
+    shares = replication.describe()
+    if differ(fit, shares, *shares):
         raise InputError(
             f"the scenario {scenario.name} no longer draws the cohort of replication "
             f"{replication.number}; use the versions of the libraries that run.json lists"

@@ -291,7 +291,7 @@ def test_fits_to_files_are_made_again_for_their_scores(project):
 
 def test_the_choice_of_a_fit_is_checked(project):
     results = project.run(
-        "methods=[probe] methods.probe.act=refuse methods.probe.at=[2] replications=2 scenario.n=50,60"
+        "methods=[{method:probe,act:refuse,at:[2]}] replications=2 scenario.n=50,60"
     )
     assert len(results.effects("probe", n=50)) == 50
     for arguments, message in [
