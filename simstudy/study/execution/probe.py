@@ -60,10 +60,10 @@ def _drawn(items: list[Probed], test_n: int | None, catalog: Catalog) -> list[di
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "records")
         command = [sys.executable, "-P", "-m", __name__, str(answer)]
-        code = subprocess.run(command, input=packed, stdout=2, env=environment()).returncode
+        status = subprocess.run(command, input=packed, stdout=2, env=environment()).returncode
         if not answer.exists():
             raise InputError(
-                f"the scenario's function {names} ended its process (exit code {code}) when it "
+                f"the scenario's function {names} ended its process (exit code {status}) when it "
                 "was tried; nothing has been written"
             )
         return pickle.loads(answer.read_bytes())
