@@ -338,3 +338,9 @@ def test_dates_as_numbers_are_told_to_be_subtracted():
     entry = np.random.default_rng(0).integers(9000, 12_000, N)
     dated = TRIAL.assign(time=entry + TRIAL.time * (np.arange(N) > 5), diag=entry)
     assert "make the time 'time' minus 'diag'" in refusal(dated)
+
+
+def test_genotypes_are_not_merged_as_spellings_of_one_level():
+    assert "differ only in case" in refusal(TRIAL.assign(snp=np.resize(["AA", "Aa", "aa"], N)))
+    alleles = read(TRIAL.assign(snp=np.resize(["AA", "AG", "GG", "aa"], N)))
+    assert {"snp=AG", "snp=GG"} < set(alleles.cohort.names)

@@ -41,6 +41,7 @@ class Covariate:
                 f"the covariate {column.name!r} has {len(levels.keys):,} levels, and the limit is "
                 f"{MAX_LEVELS:,}; group them, or use {layout.option('exclude', column.name)}"
             )
+        _check_genotypes(column)
         order = list(range(len(levels.keys)))
         if len(order) > 2:
             order.insert(0, order.pop(int(np.argmax(levels.counts))))
@@ -88,6 +89,19 @@ class Covariate:
         else:
             values = encoded[:, 0]
         return np.where(encoded[:, -1] > 0, np.nan, values) if self.missing else values
+
+
+def _check_genotypes(column: Column) -> None:
+    """Case means nothing in Male and male, but it is all that tells Aa from AA."""
+    for key in column.levels.keys:
+        if len(key) == 2 and key[0] == key[1] and key.isalpha():
+            spellings = sorted({text for text in column.spellings if fold(text) == key})
+            if len(spellings) > 1 and key.capitalize() in spellings:
+                raise InputError(
+                    f"{column.name!r} has the levels {some(map(repr, spellings))}, which differ "
+                    "only in case and so would count as one; if they are genotypes, code them as "
+                    "0, 1 and 2, and otherwise spell them alike"
+                )
 
 
 def not_numbers(column: Column, odd: np.ndarray, layout: Layout) -> InputError:
