@@ -25,7 +25,9 @@ class InlinePool:
 
     def run(self, batches):
         for batch in batches:
-            replication = Replication(pickle.loads(pickle.loads(batch.setup).contents), batch.replication)
+            replication = Replication(
+                pickle.loads(pickle.loads(batch.setup).contents), batch.replication
+            )
             for series, parcel in batch.jobs:
                 outcome = attempt(
                     replication, pickle.loads(pickle.loads(parcel).contents), Stopwatch()

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import pdtrc, rel_entr
 
 from simstudy.cohort import Flags, Floats, Ints
-from simstudy.errors import InputError
-from simstudy.io.layout import counted, fold, rows, some
+from simstudy.errors import InputError, counted
+from simstudy.io.layout import fold, rows, some
 from simstudy.io.records import (
     FEW,
     Records,

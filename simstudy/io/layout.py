@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.cohort import Flags
-from simstudy.errors import InputError, counted, unknown  # noqa: F401
+from simstudy.errors import InputError, unknown
 from simstudy.io import options
 
 MAX_ROWS = 1_000_000
