@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
+import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -32,6 +33,15 @@ def reason(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"it called sys.exit({error.code!r})"
     return f"{type(error).__name__}: {one_line(error)}"
+
+
+def line(function: Any, error: BaseException) -> str:
+    """Where an error left a function's own file. On a worker, that file has lost its name."""
+    file = getattr(getattr(function, "__code__", None), "co_filename", "")
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [number for frame, number in frames if frame.f_code.co_filename == file]
+    name = "" if file.startswith("<") else f" of {Path(file).name}"
+    return f" (line {lines[-1]}{name})" if lines else ""
 
 
 def require(module: str, extra: str, where: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.cohort import Cohort, Floats, Ints
-from simstudy.errors import InputError
+from simstudy.errors import InputError, counted
 from simstudy.io import independence, post_baseline, roles, screening
 from simstudy.io.cells import Column, InputTable
 from simstudy.io.covariates import Covariate, matrix
@@ -16,7 +16,6 @@ from simstudy.io.layout import (
     Layout,
     check_size,
     citable,
-    counted,
     position,
     rows,
     some,

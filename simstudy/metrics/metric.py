@@ -49,25 +49,25 @@ class Metric:
     fingerprint: str
     #: The built-in name, or module.function.
     source: str
-    #: For each parameter that is filled in, the input and whether the function can do without it.
-    inputs: Mapping[str, tuple[str, bool]]
+    #: The inputs that it asks for, and whether it can do without each.
+    inputs: Mapping[str, bool]
     settings: Mapping[str, Any] = field(default_factory=dict)
     #: That of a user's function.
     code: Code | None = None
 
     def asks(self, *names: str) -> bool:
-        return any(name in names for name, _ in self.inputs.values())
+        return any(name in names for name in self.inputs)
 
     def requires(self, *names: str) -> bool:
-        return any(name in names and not optional for name, optional in self.inputs.values())
+        return any(name in names and not optional for name, optional in self.inputs.items())
 
     def score(self, given: Mapping[str, Any], key: tuple[object, ...] = ()) -> Score:
         """Score one fit, whatever goes wrong. `key` seeds the global generators."""
         arguments = {}
-        for parameter, (name, optional) in self.inputs.items():
+        for name, optional in self.inputs.items():
             if (value := given.get(name)) is not None:
                 # Each metric has copies, which it may sort or overwrite.
-                arguments[parameter] = value.copy() if hasattr(value, "copy") else value
+                arguments[name] = value.copy() if hasattr(value, "copy") else value
             elif not optional:
                 return INPUTS[name]
         scope = seeded(*key, "metric", self.name) if self.code else nullcontext()
@@ -78,9 +78,15 @@ class Metric:
         except FitError as error:
             return _text(error) or "it is undefined"
         except (Exception, SystemExit) as error:
-            return self._failure(f"raised {type(error).__name__}: {error}")
+            columns = "x" in arguments and isinstance(error, KeyError | AttributeError)
+            hint = f"; x has the columns {', '.join(given['x'].columns[:20])}" if columns else ""
+            return self._failure(f"raised {type(error).__name__}: {error}{hint}")
         if value.shape:
-            return self._failure(f"returned an array of shape {value.shape}, not one number")
+            listed = any(isinstance(setting, list) for setting in self.settings.values())
+            hint = "; a list does not sweep a metric's setting, so name it once for each value"
+            return self._failure(
+                f"returned an array of shape {value.shape}, not one number{hint * listed}"
+            )
         if value.dtype.kind not in "biuf":
             return self._failure(f"returned {returned!r:.60}, not a number")
         if math.isfinite(value) and not np.ma.is_masked(returned):

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from simstudy.config import plugins
@@ -167,10 +168,10 @@ def build(catalog: Catalog, spec: Any) -> Metric:
 
 
 def build_all(catalog: Catalog, specs: Any, target: str) -> tuple[Metric, ...]:
-    """The metrics to add to the standard ones, from a list or from one of them."""
+    """The metrics to add to the standard ones: a list, one of them, or a mapping by label."""
     listed: Iterable[Any] = specs if isinstance(specs, list | tuple) else [specs]
     found: dict[str, Metric] = {}
-    for spec in () if specs is None else listed:
+    for spec in () if specs is None else chain.from_iterable(map(_by_label, listed)):
         if isinstance(spec, str) and spec in STANDARD:
             continue
         metric = build(catalog, spec)
@@ -179,6 +180,16 @@ def build_all(catalog: Catalog, specs: Any, target: str) -> tuple[Metric, ...]:
         if found.setdefault(metric.name, metric).fingerprint != metric.fingerprint:
             raise InputError(f"two metrics are called {metric.name!r}; give one another label")
     return tuple(found.values())
+
+
+def _by_label(spec: Any) -> list[Any]:
+    """A mapping without the key `metric` holds several, each under its label."""
+    if not isinstance(spec, Mapping) or "metric" in spec:
+        return [spec]
+    return [
+        {**(item if isinstance(item, Mapping) else {"metric": item}), "label": label}
+        for label, item in spec.items()
+    ]
 
 
 def _function(catalog: Catalog, given: Any) -> Callable[..., Any]:
@@ -196,29 +207,26 @@ def _function(catalog: Catalog, given: Any) -> Callable[..., Any]:
     return given
 
 
-def _inputs(
-    function: Callable[..., Any], name: str, settings: dict[str, Any]
-) -> dict[str, tuple[str, bool]]:
-    """The first two parameters get the estimate and the truth, unless they name other inputs."""
+def _inputs(function: Callable[..., Any], name: str, settings: dict[str, Any]) -> dict[str, bool]:
+    """By name alone: by position, scikit-learn's (y_true, y_pred) would be swapped in silence."""
     try:
         parameters = inspect.signature(function).parameters
     except ValueError:
         raise InputError(f"the metric {name} has no signature; wrap it in a def") from None
     inputs, free = {}, []
-    for at, (key, parameter) in enumerate(parameters.items()):
+    for key, parameter in parameters.items():
         optional = parameter.default is not parameter.empty
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
             continue
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise InputError(f"the metric {name} must take {key!r} by name; wrap it in a def")
         if key in INPUTS:
-            inputs[key] = key, optional
+            inputs[key] = optional
         elif optional or key in settings:
             free.append(key)
-        elif at < 2 and (meant := ("estimate", "truth")[at]) not in parameters:
-            inputs[key] = meant, False
         else:
-            raise unknown("argument", key, INPUTS, f"metric {name}")
+            error = unknown("argument", key, INPUTS, f"metric {name}")
+            raise InputError(f"{error} (arguments go by name, and a setting needs a value)")
     for key in settings.keys() - set(free):
         raise unknown("setting", key, free, f"metric {name}")
     if not inputs:

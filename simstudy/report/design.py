@@ -183,6 +183,10 @@ def design(run: Run) -> list[Section]:
     fixed = [f"{part.shared}." for part in run.split(lambda settings: settings["scenario"])]
     versions = dict.fromkeys(phrase(command["versions"]) for command in manifest["commands"])
     commands = [spelt(c["words"], c.get("python", False)) for c in manifest["commands"]]
+    added = [
+        f"{name}, from {record['source']} {phrase(record['settings'])}".rstrip()
+        for name, record in manifest.get("metrics", {}).items()
+    ]
     sections: dict[str, list[Block]] = {
         "Aims": [aim],
         "Data-generating processes": [
@@ -197,6 +201,7 @@ def design(run: Run) -> list[Section]:
         "Failures": _failures(run),
         "Commands and software": [
             CodeBlock("\n".join(commands)),
+            *([f"Metrics added during or after the run: {'; '.join(added)}."] if added else []),
             *(f"Seed {manifest['seed']}; {text.replace('=', ' ')}." for text in versions),
         ],
     }

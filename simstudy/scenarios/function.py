@@ -51,7 +51,10 @@ class Call:
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:  # a user's function can fail in any way
-            raise FunctionError(f"{self} failed: {plugins.reason(error)}") from error
+            cause = f"{plugins.reason(error)}{plugins.line(self.function, error)}"
+            if "estimand" in self.asks and estimand.horizon is None and "NoneType" in cause:
+                cause += f"; the estimand is the {estimand.name}, which has no horizon"
+            raise FunctionError(f"{self} failed: {cause}") from error
         with self.blamed():
             return frames.check_frame(frame, n)
 

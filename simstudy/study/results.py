@@ -82,6 +82,8 @@ class Results(Mapping[str, pd.DataFrame]):
             `true_effect`, and where they exist `lower`, `upper` and `true_propensity`. Without a
             test set it also has `treatment`, `time` and `event`.
         """
+        if stored_manifest(self._place) != self._manifest:  # a later command has changed the run
+            self._reload()
         if self._manifest["target"] == "average":
             raise InputError(
                 f"{self.folder} holds average effects, which are the column `estimate` of "
@@ -143,8 +145,11 @@ class Results(Mapping[str, pd.DataFrame]):
         if where or labels is not None:
             chosen = {item["id"] for item in self._series(where or {}, labels)}
         names = rescoring.score(self._place, specs, chosen, replace, jobs, self._config_dir)
-        vars(self).update(vars(load(self._place, self._config_dir)), folder=self.folder)
+        self._reload()
         return self.summary[self.summary.metric.isin(names)].reset_index(drop=True)
+
+    def _reload(self) -> None:
+        vars(self).update(vars(load(self._place, self._config_dir)), folder=self.folder)
 
     def _series(
         self, where: Mapping[str, Any], labels: Sequence[str] | None

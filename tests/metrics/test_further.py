@@ -95,8 +95,8 @@ def test_a_missing_input_or_a_fit_error_is_no_failure():
     def needs(estimate, lower):
         raise FitError("nobody is over 80")
 
-    def copes(e, t, lower=None):
-        return (e - t).mean() if lower is None else 7
+    def copes(estimate, truth, lower=None):
+        return (estimate - truth).mean() if lower is None else 7
 
     assert score(needs) == "the method gives no interval"
     assert score(needs, lower=RAMP) == "nobody is over 80"

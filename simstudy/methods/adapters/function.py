@@ -6,11 +6,9 @@ subjects' effects, and any other the average effect.
 
 import copy
 import inspect
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar, get_type_hints
 
@@ -99,16 +97,9 @@ class _Function(Method):
             except (FitError, MemoryError):
                 raise
             except Exception as error:
-                cause = f"{plugins.reason(error)}{self._line(error)}"
+                cause = f"{plugins.reason(error)}{plugins.line(_source(self.function), error)}"
                 raise FunctionError(f"{name} raised {cause}") from error
             return read(value)
-
-    def _line(self, error: Exception) -> str:
-        """Where the error left the function's own file."""
-        file = getattr(getattr(_source(self.function), "__code__", None), "co_filename", None)
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename == file]
-        return f" (line {lines[-1]} of {Path(str(file)).name})" if lines else ""
 
 
 @dataclass(frozen=True)

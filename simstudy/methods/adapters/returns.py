@@ -1,5 +1,6 @@
 """Read what a method's function returns as `Effects` or an `Average`, and have it checked."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,13 @@ from simstudy.methods.effects import Effects
 
 _BY_SUBJECT = ("effect", "lower", "upper", "control", "treated")
 _AVERAGE = ("estimate", "se", "lower", "upper")
+#: Other libraries' spellings. As further numbers they would be stored, and then go unused.
+_SPELLINGS = {
+    "se": r"se|sem|bse|st(an)?d(ard)?err(or)?",
+    "p_value": r"p(val(ue)?s?)?",
+    "lower": r"(ci|conf)?(lo|low|lower|lwr|lcl|lb)(ci|limit|bound)?",
+    "upper": r"(ci|conf)?(hi|high|upper|upr|ucl|ub)(ci|limit|bound)?",
+}
 
 
 def effects(value: Any, n: int, covariates: tuple[str, ...]) -> Effects:
@@ -45,6 +53,7 @@ def effects(value: Any, n: int, covariates: tuple[str, ...]) -> Effects:
                 f"a column {key!r} that is none of {', '.join(_BY_SUBJECT)}, and not one number"
             )
         parts[key] = column.iloc[0]
+    _check_spelling(parts)
     difference = columns.pop("effect", None)
     return checks.effects(Effects(**columns, difference=difference, diagnostics=parts), n)
 
@@ -89,10 +98,18 @@ def average(value: Any) -> tuple[Average, bool]:
             "that estimates each subject's effect takes `new`"
         )
     stated = {key: parts.pop(key) for key in _AVERAGE if key in parts}
+    _check_spelling(parts)
     found = checks.average(Average(**stated, diagnostics=parts))
     if "lower" not in stated:
         found = Average.normal(found.estimate, found.se, found.diagnostics)
     return found, len(stated) > 1
+
+
+def _check_spelling(further: Mapping[Any, Any]) -> None:
+    for key in further:
+        for meant, pattern in _SPELLINGS.items():
+            if key != meant and re.fullmatch(pattern, re.sub(r"[\W_]", "", str(key)).casefold()):
+                raise Invalid(f"{key!r}; did you mean `{meant}`? If not, give it another name")
 
 
 def _listed(keys: Any) -> str:

@@ -66,8 +66,9 @@ class Study:
         with one of those under `method`, and settings. A mapping from labels to these names them.
     method : mapping, optional
         By label, changes to the settings of methods, as in `{"rsf": {"trees": [100, 500]}}`.
-    metrics : list, optional
+    metrics : list or dict, optional
         Names or functions `metric(estimate, truth)`, to be added to the standard metrics.
+        A dict gives each a label.
     estimand : {"median", "quantile", "rmst", "survival"}, optional
         By default the scenario's own, or the median.
     horizon : float, optional
@@ -114,7 +115,9 @@ class Study:
     scenario: ScenarioSpec | Sequence[ScenarioSpec] | None = None
     methods: MethodSpec | Sequence[MethodSpec] | Mapping[str, MethodSpec] | None = None
     method: Mapping[str, Mapping[str, Any]] | None = None
-    metrics: str | Function | Sequence[str | Function | Mapping[str, Any]] | None = None
+    metrics: (
+        str | Function | Mapping[str, Any] | Sequence[str | Function | Mapping[str, Any]] | None
+    ) = None
     estimand: str | Collection[str] | None = None
     horizon: float | Collection[float] | None = None
     quantile: float | Collection[float] | None = None

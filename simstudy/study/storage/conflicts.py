@@ -169,6 +169,8 @@ def _names(condition: Condition, settings: dict[str, Any], record: dict[str, Any
 
 def _difference(old: Any, new: Any, path: str = "") -> str:
     if isinstance(old, dict) and isinstance(new, dict):
+        if old.keys() != new.keys() and "_target_" not in old:  # a function's arguments changed
+            return "other code or settings"
         # A function's settings lie apart from it.
         inner = {k: path if k == "settings" else f"{path}.{k}".lstrip(".") for k in old | new}
         found = (_difference(old.get(key), new.get(key), name) for key, name in inner.items())

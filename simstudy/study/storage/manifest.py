@@ -145,7 +145,7 @@ def metric_records(metrics: Iterable[Metric]) -> dict[str, dict[str, Any]]:
             {
                 "source": metric.source,
                 "settings": json.loads(json.dumps(metric.settings)),
-                "inputs": [name for name, _ in metric.inputs.values()],
+                "inputs": list(metric.inputs),
                 "fingerprint": metric.fingerprint,
                 "description": (inspect.getdoc(metric.function) or "").partition("\n")[0],
             }
