@@ -18,7 +18,7 @@ from simstudy.config.seeds import seeded
 from simstudy.errors import InputError, one_line, unknown
 
 #: What pip installs for each of our extras.
-EXTRAS = {"dask": '"dask[distributed]"', "pymc": "pymc", "sksurv": "scikit-survival"}
+EXTRAS = {"dask": "distributed", "pymc": "pymc", "sksurv": "scikit-survival"}
 
 
 def name_of(function: Any) -> str:

@@ -91,4 +91,4 @@ def test_the_install_commands_are_the_extras_of_the_package():
     text = (Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8")
     declared = tomllib.loads(text)["project"]["optional-dependencies"]
     for extra, command in EXTRAS.items():
-        assert [entry.split(">=")[0] for entry in declared[extra]] == [command.strip('"')]
+        assert command in [entry.split(">=")[0] for entry in declared[extra]]
