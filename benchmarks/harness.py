@@ -98,7 +98,10 @@ def one_arm(name: str, cohort: Cohort, **settings: object) -> Callable[[], objec
 
 @cache
 def unit() -> float:
-    """Seconds for dbarts to fit the treated arm at n = 5,000 and predict for everyone."""
-    job = """bart(x_arm, log(arm$time), x, ntree = 200, nskip = 100, ndpost = 1000,
-                  keeptrainfits = FALSE, nthread = 1, verbose = FALSE)"""
+    """Seconds for dbarts to fit the treated arm at n = 5,000 and predict for everyone.
+
+    It returns the fits of its own rows for nothing, so only the other arm is test data.
+    """
+    job = """bart(x_arm, log(arm$time), x[d$treatment == 0, ], ntree = 200, nskip = 100,
+                  ndpost = 1000, nthread = 1, verbose = FALSE)"""
     return r_seconds("library(dbarts)", job, hu_cohort(), repeats=2)
