@@ -12,6 +12,7 @@ from simstudy.analysis import refusals
 from simstudy.analysis.question import AVERAGE_METHOD, Choice
 from simstudy.analysis.refusals import PER_COEFFICIENT, Refusal
 from simstudy.cohort import Cohort, Floats
+from simstudy.config import plugins
 from simstudy.errors import FitError, FunctionError, one_line
 from simstudy.estimands import Estimand
 from simstudy.io.data import Data
@@ -46,8 +47,7 @@ def cause(error: Exception) -> str:
     """Why a part of an analysis is missing, in words that a report may print."""
     if isinstance(error, Refusal):
         return error.reason
-    kind = "" if isinstance(error, FitError) else f"{type(error).__name__}: "
-    return kind + one_line(error)
+    return one_line(error) if isinstance(error, FitError) else plugins.reason(error)
 
 
 @contextmanager

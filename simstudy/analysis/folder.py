@@ -14,10 +14,8 @@ import pandas as pd
 from simstudy.analysis.export import EFFECTS, PREDICTIONS
 from simstudy.errors import InputError
 from simstudy.files import explain
-from simstudy.render.page import INDEX, Page, write_page
+from simstudy.render.page import CONTENTS, INDEX, SUBJECTS, Page, write_page
 
-#: These list the files of subjects, and those of the page, that were written to a folder.
-_SUBJECTS, _PAGE = ".subjects.json", ".contents.json"
 _RUN = "run.json"
 
 
@@ -32,7 +30,7 @@ def _record(path: Path, kind: type) -> Any:
 
 def _own_files(folder: Path) -> set[str]:
     """The files that an analysis wrote here, and so may replace."""
-    subjects, page = _record(folder / _SUBJECTS, list), _record(folder / _PAGE, dict) or {}
+    subjects, page = _record(folder / SUBJECTS, list), _record(folder / CONTENTS, dict) or {}
     if subjects is None or page.get("source"):  # only a run's report has a source
         return set()
     present = itertools.chain(folder.glob("*"), folder.glob("tables/*"), folder.glob("figures/*"))
@@ -73,14 +71,14 @@ def write_folder(folder: Path, page: Page, subjects: Mapping[str, pd.DataFrame])
             write_page(page, draft)
             for file, table in subjects.items():
                 table.to_csv(draft / file, index=False, lineterminator="\n")
-            (draft / _SUBJECTS).write_text(json.dumps(list(subjects)))
+            (draft / SUBJECTS).write_text(json.dumps(list(subjects)))
             new, earlier = _own_files(draft), _own_files(folder)
             _check_free(folder, sorted(new), earlier)
             kept = _keep(folder, earlier) if earlier - new else None
             for file in earlier - new:
                 (folder / file).unlink()
             # The lists go first, so that a folder left half written is still known as ours.
-            for file in (_SUBJECTS, _PAGE, *new):
+            for file in (SUBJECTS, CONTENTS, *new):
                 (folder / file).parent.mkdir(exist_ok=True)
                 os.replace(draft / file, folder / file)
     except OSError as error:
@@ -91,7 +89,7 @@ def write_folder(folder: Path, page: Page, subjects: Mapping[str, pd.DataFrame])
 def _keep(folder: Path, files: set[str]) -> Path:
     places = (folder / f"earlier-{number}" for number in itertools.count(1))
     place = next(place for place in places if not place.exists())
-    for name in (_SUBJECTS, _PAGE, *files):
+    for name in (SUBJECTS, CONTENTS, *files):
         if (folder / name).exists():
             (place / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(folder / name, place / name)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis import disclosure, export, figures, findings, fitting
+from simstudy.analysis import disclosure, export, figures, findings
 from simstudy.analysis.balance import EXTREME, IMBALANCE
 from simstudy.analysis.disclosure import FEW
 from simstudy.analysis.findings import decimals, named
@@ -17,7 +17,7 @@ from simstudy.analysis.question import AVERAGE_METHOD
 from simstudy.analysis.record import AnalysisRecord
 from simstudy.analysis.report_effects import MOST_LINES, individual_sections, interval_cell
 from simstudy.cohort import ARMS
-from simstudy.errors import counted
+from simstudy.errors import counted, warn
 from simstudy.follow_up import follow_up
 from simstudy.methods.nuisance.weights import effective_size
 from simstudy.render.page import INDEX, Block, Bullets, Notice, Page, Section
@@ -29,7 +29,7 @@ def write_report(
     analysis: AnalysisRecord,
     folder: Path,
     more: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]] | None = None,
-    tell: Callable[[list[str]], None] = fitting.warn,
+    tell: Callable[[list[str]], None] = warn,
 ) -> Path:
     """`more` holds further files of subjects, as their keys and results."""
     check_folder(folder, analysis.inputs)

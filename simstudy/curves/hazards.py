@@ -41,9 +41,21 @@ class HazardCurves(Curves):
     def take(self, rows: Rows) -> "HazardCurves":
         return replace(self, log_risk=self.log_risk[rows])
 
+    def baseline_at(self, times: Floats, before: bool = False) -> Floats:
+        """The cumulative baseline hazard.
+
+        Parameters
+        ----------
+        times : ndarray
+            Where it is wanted.
+        before : bool, default False
+            Whether to leave out a jump at the time itself.
+        """
+        passed = np.searchsorted(self.times, times, side="left" if before else "right")
+        return np.append(0.0, self.baseline)[passed]
+
     def survival(self, times: Floats) -> Floats:
-        baseline = np.append(0.0, self.baseline)[np.searchsorted(self.times, times, side="right")]
-        return np.exp(-baseline * self.risk[:, None])
+        return np.exp(-self.baseline_at(times) * self.risk[:, None])
 
     def quantile(self, probability: float) -> Floats:
         first = np.searchsorted(self.baseline, -np.log1p(-probability) / self.risk)

@@ -19,7 +19,9 @@ from simstudy.render.table import Table
 
 INDEX = "index.html"
 #: What the folder's report was made from, and which files belong to it.
-_CONTENTS = ".contents.json"
+CONTENTS = ".contents.json"
+#: An analysis leaves this beside its page, and lists in it the files that hold subjects.
+SUBJECTS = ".subjects.json"
 
 
 @dataclass(frozen=True)
@@ -79,13 +81,13 @@ def exhibits(blocks: Sequence[Block]) -> dict[str, Table | Figure]:
 
 def _contents(folder: Path) -> dict:
     try:
-        contents = json.loads((folder / _CONTENTS).read_bytes())
+        contents = json.loads((folder / CONTENTS).read_bytes())
         return {"source": contents["source"], "files": list(map(str, contents["files"]))}
     except (FileNotFoundError, NotADirectoryError):
         return {"source": None, "files": []}
     except (OSError, ValueError, LookupError, TypeError):
         raise InputError(
-            f"cannot read {folder / _CONTENTS}, which lists a report's files; move the folder "
+            f"cannot read {folder / CONTENTS}, which lists a report's files; move the folder "
             "away, or choose another"
         ) from None
 
@@ -108,7 +110,7 @@ def write_page(page: Page, folder: Path, source: str | None = None) -> Path:
             raise InputError(f"{folder / name} is not from a report; choose another folder")
 
     def record(source: str | None, names: list[str]) -> None:
-        with replacing(folder / _CONTENTS) as draft:
+        with replacing(folder / CONTENTS) as draft:
             draft.write_text(json.dumps({"source": source, "files": names}))
 
     try:

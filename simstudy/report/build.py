@@ -10,7 +10,16 @@ import numpy as np
 
 import simstudy
 from simstudy.errors import InputError, counted
-from simstudy.render.page import INDEX, Block, Notice, Page, Section, is_current, write_page
+from simstudy.render.page import (
+    INDEX,
+    SUBJECTS,
+    Block,
+    Notice,
+    Page,
+    Section,
+    is_current,
+    write_page,
+)
 from simstudy.report import average, extensions, metric_tables, ranking, subclasses
 from simstudy.report.design import design
 from simstudy.report.run import Run
@@ -18,12 +27,9 @@ from simstudy.report.sweeps import sweeps
 from simstudy.study.storage import manifest, tables
 from simstudy.study.storage.store import refresh
 
-#: `simstudy analyze` writes a page in the same form, and leaves this file beside it.
-_ANALYSIS = ".subjects.json"
-
 
 def write(folder: Path, out: Path) -> Path:
-    if (out / _ANALYSIS).exists():
+    if (out / SUBJECTS).exists():
         raise InputError(f"{out} holds an analysis of a cohort; choose another folder with --out")
     refresh(folder)
     stored = [folder / manifest.FILE, *(folder / f"{name}.parquet" for name in tables.NAMES)]

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata
 
-from simstudy.errors import InputError, one_line
+from simstudy.config import plugins
+from simstudy.errors import InputError
 from simstudy.render.page import Block
 from simstudy.render.terminal import tell
 from simstudy.report.ranking import Ranking
@@ -54,7 +55,7 @@ def _blaming(name: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {one_line(error)}"
+        cause = plugins.reason(error)
         raise InputError(f"the report extension {name} failed with {cause}") from error
 
 

@@ -222,7 +222,7 @@ class Template:
             raise InputError(f"{self.name} is not built from a cohort; drop --cohort")
         return replace(self, process=_process(Catalog(), self.name, "files", path)[1])
 
-    def replications(self, settings: Settings) -> int | None:
+    def replications(self) -> int | None:
         """How many cohorts there are, if they are not drawn afresh."""
         return self.process.replications()
 

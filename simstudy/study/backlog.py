@@ -179,7 +179,7 @@ def refits(plan: Plan, journal: Journal | None) -> dict[int, Ints]:
     keep = plan.options.keep == "effects"
     if plan.target == "average" or not (journal and (keep or plan.metrics) and journal.counts()):
         return {}
-    manifest = extended(None, plan, [])
+    manifest = extended(None, plan)
     with closing(KeptEffects(plan.folder, manifest)) as kept:
         return _of_plan(plan, manifest, journal, kept).refits(keep)
 

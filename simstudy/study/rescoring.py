@@ -114,7 +114,8 @@ def score(
                     due = {series: numbers[part] for series, numbers in again.items()}
                     _store(pool.run(refits.batches(due)), store, metrics)
                     backlog.check()
-        backlog.check()
+        else:
+            backlog.check()
         store.publish(with_metrics(run, metric_records(metrics)))
         tell(*(f"replace=true discards {scores}." for scores in discarded), *backlog.notes())
     standard = [spec for spec in specs if isinstance(spec, str) and spec in registry.STANDARD]

@@ -15,7 +15,7 @@ from simstudy.methods.regression.newton import Evaluation, maximise
 Ties: TypeAlias = Literal["efron", "breslow"]
 
 
-def _relative(log_risk: Floats) -> Floats:
+def relative_risks(log_risk: Floats) -> Floats:
     """Risks over the largest one, kept above zero."""
     return np.exp(np.maximum(log_risk - log_risk.max(), -300.0))
 
@@ -85,15 +85,15 @@ class RiskSets:
 
     def expected(self, log_risk: Floats) -> Floats:
         """Each subject's expected number of events, given the times at which they were at risk."""
-        risk = _relative(log_risk)
+        risk = relative_risks(log_risk)
         return risk * self._shares(1 / self._sums(risk))
 
     def score_residuals(self, columns: Floats, log_risk: Floats) -> Floats:
         """Each subject's term of the gradient in the coefficients of the (p, n) `columns`."""
-        risk = _relative(log_risk)
+        risk = relative_risks(log_risk)
         totals = self._sums(risk)
         means = self._sums(columns * risk) / totals
-        result = -columns * self.expected(log_risk)
+        result = -columns * (risk * self._shares(1 / totals))
         for row, column, mean in zip(result, columns, means, strict=True):
             row += risk * self._shares(mean / totals)
             row[self.events] += column[self.events] - self._tie_means(mean)
@@ -123,7 +123,7 @@ class RiskSets:
     def baseline(self, log_risk: Floats) -> "Baseline":
         """The cumulative hazard that goes with these fitted log risks."""
         top = float(log_risk.max())
-        totals = self._sums(_relative(log_risk))
+        totals = self._sums(relative_risks(log_risk))
         jumps = np.add.reduceat(1 / totals, self._starts)
         return Baseline(self.times, np.cumsum(jumps[::-1]), top, self.last_time)
 

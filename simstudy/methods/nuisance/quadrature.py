@@ -261,7 +261,7 @@ def inverse_survival(
         return Interpolant(values[:, :, None], group, weights), last
 
     # The power series of exp(hazard * risk) separates time from subject, and nothing cancels.
-    hazard = np.append(0.0, curves.baseline)[np.searchsorted(curves.times, times)]
+    hazard = curves.baseline_at(times, before=True)
     risk, ceiling = curves.risk, -np.log(floor)
     last = np.minimum(last, np.searchsorted(hazard, ceiling / risk, side="right") - 1)
     reach = float((hazard[last] * risk).max())

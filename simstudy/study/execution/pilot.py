@@ -39,7 +39,7 @@ def dry_run_lines(plan: Plan) -> list[str]:
     notes = [*(held.warnings() if held else ()), *replaced.lines("would discard"), *work.notes()]
     left = {key: int(flags.sum()) for key, flags in work.missing.items()}
 
-    shared, titles = scenario_titles(extended(None, plan, list(plan.words)))
+    shared, titles = scenario_titles(extended(None, plan))
     conditions: dict[str, list[Series]] = defaultdict(list)
     for series in plan.series:
         conditions[series.condition.id].append(series)

@@ -71,7 +71,7 @@ def execute(plan: Plan) -> int:
     with ExitStack() as stack:
         pool = stack.enter_context(closing(open_pool(plan.options)))
         tried = trial(schedule, pool.run)
-        store = stack.enter_context(open_store(plan, list(plan.words)))
+        store = stack.enter_context(open_store(plan))
         backlog.score_stored(store, plan)
         with _stop_requests() as stop, closing(Progress(plan, lambda: pool.size)) as progress:
             work = schedule.first_round(store.journal)

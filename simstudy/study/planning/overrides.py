@@ -14,6 +14,7 @@ from hydra.errors import HydraException
 from simstudy.errors import InputError, one_line, unknown
 from simstudy.limits import MAX_FORMULA_LENGTH, MAX_SCENARIOS
 from simstudy.settings import rounded, with_environment
+from simstudy.study.planning.choices import as_list
 from simstudy.study.planning.options import ESTIMAND_KEYS, LOCATION_KEYS
 from simstudy.study.planning.study import COMMON_SETTINGS, RUN_KEYS, Study, Sweep
 
@@ -82,7 +83,7 @@ def _with_settings(name: Any, settings: dict[str, Any]) -> dict[str, Any]:
     if name is not None and "name" in settings:
         raise InputError("scenario is given twice, as scenario= and as scenario.name=")
     if isinstance(name, Sweep):
-        name = [item for value in name for item in (value if isinstance(value, list) else [value])]
+        name = [item for value in name for item in as_list(value)]
     return settings if name is None else {"name": name, **settings}
 
 

@@ -257,7 +257,7 @@ def _requests(
     """By the condition's id and the method's label, within the limits."""
     asked: dict[tuple[str, str], _Request] = {}
     for point, listed in zip(points, methods, strict=True):
-        most = point.template.replications(point.settings)
+        most = point.template.replications()
         most = most or (_MOST_REPLICATIONS if options.target_mcse else None)
         room = {"replications": most} if most else {}
         sizes = construct(SampleSizes, room | _stated(SIZE_KEYS, point.block, choices), "")

@@ -208,9 +208,7 @@ def _locate_cohort(scenarios: dict[str, Any], condition: Condition, new: bool) -
     scenarios[condition.id] = record | ({"file": file} if file != shown or "file" in record else {})
 
 
-def extended(
-    stored: Manifest | None, plan: Plan, words: list[str], without: Collection[int] = ()
-) -> Manifest:
+def extended(stored: Manifest | None, plan: Plan, without: Collection[int] = ()) -> Manifest:
     """The manifest with the plan added, and `without` the series that conflict with it."""
     manifest: Manifest = stored or {
         "format_version": 1,
@@ -266,19 +264,20 @@ def extended(
             "target_mcse": plan.options.target_mcse,
         }
     definitions = {"scenarios": scenarios, "models": models, "methods": methods}
-    commands = _with_command(manifest["commands"], plan, words)
+    commands = _with_command(manifest["commands"], plan)
     manifest = with_metrics(manifest, metric_records(plan.metrics))
     if plan.exhibits:
         manifest = manifest | {"exhibits": paths.public(plan.exhibits)}
     return with_series(manifest | definitions | {"commands": commands}, series.values())
 
 
-def remember_paths(plan: Plan, words: list[str]) -> None:
+def remember_paths(plan: Plan) -> None:
     """Note, outside the run folder, the paths that `extended` hides."""
     specs = {series.labelled.fingerprint: series.labelled.config for series in plan.series}
     cohorts = {condition.cohort_file for condition in plan.conditions}
     scenarios = [[c.template.model, c.scenario.settings] for c in plan.conditions]
     metrics = [metric.settings for metric in plan.metrics]
+    words = list(plan.words)
     paths.remember([words, *specs.values(), *cohorts, *scenarios, *metrics, _config_dir(plan)])
 
 
@@ -295,12 +294,12 @@ def _config_dir(plan: Plan) -> str | None:
     return str(configs)
 
 
-def _with_command(commands: list[dict[str, Any]], plan: Plan, words: list[str]) -> list[Any]:
+def _with_command(commands: list[dict[str, Any]], plan: Plan) -> list[Any]:
     versions = {"simstudy": simstudy.__version__, "python": platform.python_version()}
     for package in _PACKAGES:
         found = next(iter(metadata.distributions(name=package)), None)
         versions |= {package: found.version} if found else {}
-    words = [re.sub(r"^(\+*scheduler=).*", r"\1ADDRESS", str(word)) for word in words]
+    words = [re.sub(r"^(\+*scheduler=).*", r"\1ADDRESS", str(word)) for word in plan.words]
     command = paths.public({"words": words, "config_dir": _config_dir(plan), "versions": versions})
     command |= {"python": True} if plan.python else {}
     if commands and commands[-1].items() >= command.items():

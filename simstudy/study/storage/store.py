@@ -215,7 +215,7 @@ def _mend(held: Holdings) -> None:
 
 
 @contextmanager
-def open_store(plan: Plan, words: list[str]) -> Iterator[Store]:
+def open_store(plan: Plan) -> Iterator[Store]:
     """Open or create the plan's folder, and record the plan in it."""
     folder = plan.folder
     with system_errors(folder), ExitStack() as stack:
@@ -225,7 +225,7 @@ def open_store(plan: Plan, words: list[str]) -> Iterator[Store]:
         stack.enter_context(_locked(folder))
         with preview(plan) as (held, replaced):
             stored = held.manifest if held else None
-            current = manifest.extended(stored, plan, words, set(replaced.series.values()))
+            current = manifest.extended(stored, plan, set(replaced.series.values()))
             exported = held and held.exported and held.manifest["series"] == current["series"]
             exported = exported and metrics_of(stored) == metrics_of(current)
             if held:
@@ -233,7 +233,7 @@ def open_store(plan: Plan, words: list[str]) -> Iterator[Store]:
                 _mend(held)
             else:
                 _record(folder, current)
-        manifest.remember_paths(plan, words)
+        manifest.remember_paths(plan)
         fits = stack.enter_context(closing(Journal(folder, write=True)))
         if not exported:
             fits.exported = False

@@ -7,7 +7,7 @@ hazards alone, so one sweep back in time solves all these equations exactly.
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class Weights:
         cls, assigned: Floats, censoring: HazardCurves, times: Floats, bound: float
     ) -> "Weights":
         """No weight exceeds `bound` times that of a subject with the average chance."""
-        risk, baseline = censoring.risk, _cumulative(censoring, times, "left")
+        risk, baseline = censoring.risk, censoring.baseline_at(times, before=True)
         average = np.array([assigned @ np.exp(-at * risk) for at in baseline]) / len(risk)
         return cls(assigned, risk, baseline, np.maximum(average / bound, 1e-50))
 
@@ -108,16 +108,12 @@ def target(
         np.searchsorted(-exit_[order], -np.arange(len(times) + 1)),
         event[order],
         outcome.risk[order],
-        np.diff(_cumulative(outcome, follow_up.ends, "right"), prepend=0.0),
+        np.diff(outcome.baseline_at(follow_up.ends), prepend=0.0),
         widths if estimand.kind == "rmst" else np.append(np.zeros(len(times)), 1.0),
         Weights.of(assigned[order], censoring.take(order), times, bound),
     )
     back = np.argsort(order)
     return Targeted._make(values[back] for values in sweep.influence(*sweep.solve()))
-
-
-def _cumulative(curves: HazardCurves, times: Floats, side: Literal["left", "right"]) -> Floats:
-    return np.append(0.0, curves.baseline)[np.searchsorted(curves.times, times, side=side)]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from simstudy.cohort import Floats, Ints, Sample
-from simstudy.methods.learners.cox import RiskSets
+from simstudy.methods.learners.cox import RiskSets, relative_risks
 from simstudy.methods.nuisance.quadrature import just_before
 from simstudy.methods.regression.newton import maximise, penalised
 from simstudy.methods.regression.scaling import scaling
@@ -54,7 +54,7 @@ def cox_censoring(sample: Sample, times: Floats, truncation: float) -> Censoring
     likelihood = partial(sets.likelihood, np.ascontiguousarray(x[sets.order].T))
     start = np.zeros(x.shape[1])
     log_risk = x @ maximise(penalised(likelihood, start + len(start)), start).point
-    risk = np.exp(np.maximum(log_risk - log_risk.max(), -300.0))
+    risk = relative_risks(log_risk)
     # Each marginal jump belongs to a subject with the mean risk of those then at risk.
     at_risk = len(sample) - np.searchsorted(np.sort(leaves), times)
     mean_risk = np.cumsum(risk[sets.order])[at_risk - 1] / at_risk

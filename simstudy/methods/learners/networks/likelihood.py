@@ -21,5 +21,4 @@ class PartialLikelihood(RiskSets):
 
     def slope(self, log_risk: Floats) -> Floats:
         """The gradient of minus `value`: expected less observed events, for each subject."""
-        risk = np.exp(np.maximum(log_risk - log_risk.max(), -300.0))
-        return (risk * self._shares(1 / self._sums(risk)) - self._event) / len(self.events)
+        return (self.expected(log_risk) - self._event) / len(self.events)

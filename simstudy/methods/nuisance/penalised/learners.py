@@ -85,9 +85,7 @@ class PenalisedCox(CurveMethod):
     def fit_arms(self, cohort: Cohort, context: Context) -> ArmModels:
         likelihood = StratifiedCox(cohort.time, cohort.event, cohort.treatment)
         basis, fit = _fit(likelihood, cohort.x, cohort.treatment)
-        baselines = [Baseline(np.empty(0), np.empty(0), 0.0, np.inf)] * 2
-        for arm, sets, rows, log_risk in likelihood.arms(fit.columns, fit.coefficients):
-            baselines[arm] = sets.baseline(log_risk[rows])
+        baselines = likelihood.baselines(fit.columns, fit.coefficients)
         control, treated = (
             PenalisedCoxModel(basis, likelihood.slopes(fit.coefficients, arm), baseline)
             for arm, baseline in enumerate(baselines)

@@ -12,7 +12,7 @@ import numpy as np
 from simstudy.cohort import Flags, Floats, Ints
 from simstudy.curves import HazardCurves
 from simstudy.methods.classifiers import logistic
-from simstudy.methods.learners.cox import RiskSets
+from simstudy.methods.learners.cox import Baseline, RiskSets
 from simstudy.methods.regression.newton import Evaluation, Objective
 
 #: The sign with which each arm gets the second block of a Cox model's coefficients.
@@ -98,12 +98,19 @@ class StratifiedCox(Likelihood):
         for arm, (sets, rows) in self.strata.items():
             yield arm, sets, rows, self.slopes(coefficients, arm) @ columns
 
-    def curves(self, columns: Floats, coefficients: Floats) -> list[HazardCurves]:
-        """Everyone's curves under each arm; they stay at one for an arm without events."""
-        curves = [HazardCurves(np.empty(0), np.empty(0), np.zeros(len(self.event)))] * 2
+    def baselines(self, columns: Floats, coefficients: Floats) -> list[Baseline]:
+        """Each arm's baseline hazard; it stays at zero for an arm without events."""
+        baselines = [Baseline(np.empty(0), np.empty(0), 0.0, np.inf)] * 2
         for arm, sets, rows, log_risk in self.arms(columns, coefficients):
-            curves[arm] = sets.baseline(log_risk[rows]).curves(log_risk)
-        return curves
+            baselines[arm] = sets.baseline(log_risk[rows])
+        return baselines
+
+    def curves(self, columns: Floats, coefficients: Floats) -> list[HazardCurves]:
+        """Everyone's curves under each arm."""
+        return [
+            baseline.curves(self.slopes(coefficients, arm) @ columns)
+            for arm, baseline in enumerate(self.baselines(columns, coefficients))
+        ]
 
     def residuals(self, columns: Floats, coefficients: Floats) -> Floats:
         result = self.event.astype(np.float64)
